@@ -11,7 +11,6 @@ mod gather;
 mod http1;
 mod message;
 mod nat64;
-mod slow_clock;
 mod stream;
 mod tcp;
 mod trust;
