@@ -12,7 +12,7 @@ use super::args::Args;
 use super::control::{Request, ask};
 use super::report::Lookup;
 use super::settings;
-use crate::resolver::{Question, Resolver};
+use crate::resolver::Resolver;
 use crate::rules::Blocking;
 
 /// How long the command stays for the hot list before, and for a push request after.
@@ -38,7 +38,7 @@ pub(super) async fn run(
         return lookup.context("without --server, query asks the running proxy");
     }
     let (resolver, driver) = Resolver::new(settings::read(args)?)?;
-    let (name, profile) = (&name.to_lowercase(), resolver.rules.profile_of(Some(from)));
+    let (name, profile) = (&name.to_lowercase(), resolver.rules.profile_of(from));
     let is_public = resolver
         .rules
         .decide(name, kind, Blocking::On(profile))
@@ -54,14 +54,7 @@ pub(super) async fn run(
             let _ = timeout(PATIENCE, hot_list).await;
         }
         let started = Instant::now();
-        let outcome = resolver
-            .lookup(Question {
-                name,
-                kind,
-                client: None,
-                profile,
-            })
-            .await;
+        let outcome = resolver.lookup_as(from, name, kind).await;
         let lookup = Lookup::new(outcome, kind, started.elapsed());
         let _ = timeout(PATIENCE, resolver.miss().finish()).await;
         lookup

@@ -59,7 +59,7 @@ impl Front {
     async fn load(&self, client: IpAddr, bytes: Box<[u8]>, name: &Name, kind: RecordType) -> Entry {
         // In this order, so that no entry is kept under the profile of an earlier epoch.
         let (cache, epoch) = (&self.cache, self.cache.epoch());
-        let profile = self.resolver.rules.profile_of(Some(client));
+        let profile = self.resolver.rules.profile_of(client);
         let key = (profile, bytes);
         let lookup = async {
             let earlier = cache.get(profile, &key.1);
@@ -91,25 +91,10 @@ impl Front {
 
     /// Looks a name up past the cache, as the device at `client` would, and logs that.
     pub(crate) async fn explain(&self, name: &Name, kind: RecordType, client: IpAddr) -> Outcome {
-        let profile = self.resolver.rules.profile_of(Some(client));
-        let outcome = self
-            .resolver
-            .lookup(Question {
-                name,
-                kind,
-                client: None,
-                profile,
-            })
-            .await;
+        let outcome = self.resolver.lookup_as(client, name, kind).await;
         let summary = Arc::new(Summary::new(name, kind, &outcome));
         (self.resolver.observer).note(Event::Query(client, &summary, Served::Fresh));
         outcome
-    }
-
-    /// During a pause no device may keep an answer beyond its end.
-    fn ttl_to_give(&self, ttl: u32) -> u32 {
-        let left = self.resolver.rules.current().pause_left();
-        left.map_or(ttl, |left| ttl.min(left.as_secs() as u32))
     }
 }
 
@@ -138,14 +123,14 @@ impl Handler for Front {
                 Reply::new(request, protocol, out).error(ResponseCode::Refused, Some(&note));
             }
             Ok(request) => {
-                let profile = self.resolver.rules.profile_of(Some(client));
-                let cached = self.cache.get(profile, request.key().as_bytes());
+                let rules = self.resolver.rules.current();
+                let cached = (self.cache).get(rules.profile_of(client), request.key().as_bytes());
                 let Some((ttl, entry)) = cached.and_then(|entry| Some((entry.remaining()?, entry)))
                 else {
                     return Immediate::Later;
                 };
                 observer.note(Event::Query(client, entry.summary(), Served::Cached));
-                entry.write(self.ttl_to_give(ttl), Reply::new(request, protocol, out));
+                entry.write(rules.ttl_to_give(ttl), Reply::new(request, protocol, out));
             }
         }
         Immediate::Reply
@@ -158,9 +143,7 @@ impl Handler for Front {
             peer.address.ip(),
             Box::<[u8]>::from(request.key().as_bytes()),
         );
-        let earlier = self
-            .cache
-            .get(self.resolver.rules.profile_of(Some(client)), &key);
+        let earlier = self.cache.get(self.resolver.rules.profile_of(client), &key);
         let stale = earlier.and_then(|entry| entry.stale());
         let deadline = Instant::now() + stale.as_ref().map_or(DEADLINE, |_| STALE_DEADLINE);
         // As a task, the lookup outlives the deadline, and is cached for the stub's retry.
@@ -181,7 +164,8 @@ impl Handler for Front {
         let reply = Reply::new(request, peer.protocol, &mut out);
         match (loaded, stale) {
             (Ok(Ok(entry)), _) => {
-                entry.write(self.ttl_to_give(entry.remaining().unwrap_or(0)), reply)
+                let ttl = entry.remaining().unwrap_or(0);
+                entry.write(self.resolver.rules.current().ttl_to_give(ttl), reply)
             }
             (_, Some(stale)) => stale.write_stale(reply),
             (Ok(_), None) => reply.error(ResponseCode::ServFail, Some(&note::BUSY)),

@@ -52,6 +52,22 @@ impl Resolver {
         outcome
     }
 
+    /// For a command: under the lists of the device at `address`, but without taking its turn.
+    pub(crate) async fn lookup_as(
+        &self,
+        address: IpAddr,
+        name: &Name,
+        kind: RecordType,
+    ) -> Outcome {
+        let question = Question {
+            name,
+            kind,
+            client: None,
+            profile: self.rules.profile_of(address),
+        };
+        self.lookup(question).await
+    }
+
     /// The names that `name` leads through by the user's own word: a NAT64's, or a hosts file's.
     fn made_up_aliases(&self, name: &Name, kind: RecordType) -> Option<Vec<Name>> {
         let prefix = self.nat64.for_answers().filter(|_| kind == RecordType::PTR);

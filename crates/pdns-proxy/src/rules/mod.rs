@@ -115,8 +115,8 @@ impl Rules {
         }
     }
 
-    pub(crate) fn profile_of(&self, client: Option<IpAddr>) -> Profile {
-        client.map_or(Profile::HOUSE, |client| self.current().profile_of(client))
+    pub(crate) fn profile_of(&self, client: IpAddr) -> Profile {
+        self.current().profile_of(client)
     }
 
     /// Takes these settings, and reads every file. After an error the old rules stand. A list that

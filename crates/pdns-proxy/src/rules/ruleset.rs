@@ -84,6 +84,11 @@ impl Ruleset {
             .map(|(since, time)| time.saturating_sub(since.elapsed()))
     }
 
+    /// During a pause no device may keep an answer beyond its end.
+    pub(crate) fn ttl_to_give(&self, ttl: u32) -> u32 {
+        (self.pause_left()).map_or(ttl, |left| ttl.min(left.as_secs() as u32))
+    }
+
     pub(crate) fn own_rules(&self) -> OwnRules {
         self.own.list()
     }
