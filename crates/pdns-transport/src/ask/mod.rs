@@ -7,6 +7,7 @@ mod handshake;
 mod network;
 mod odoh;
 mod paths;
+mod relay_uri;
 mod resolvers;
 
 pub use doh::DohClient;

@@ -6,9 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hickory_proto::op::Message;
-use http::{Response, StatusCode, Uri, header};
-use iri_string::spec::UriSpec;
-use iri_string::template::{UriTemplateStr, simple_context::SimpleContext};
+use http::{Response, StatusCode, header};
 use odoh_rs::{
     ODOH_HTTP_HEADER, ObliviousDoHConfigContents as TargetKey, ObliviousDoHMessagePlaintext,
 };
@@ -19,9 +17,9 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::handshake::{Handshake, Secured, Standing};
-use super::paths::{Paths, meanings, successful};
+use super::paths::{Paths, successful};
+use super::relay_uri::relay_uris;
 use crate::Error;
-use crate::framing::DOH_PATH;
 
 /// Where a target publishes its keys.
 pub const ODOH_CONFIGS_PATH: &str = "/.well-known/odohconfigs";
@@ -314,59 +312,9 @@ fn first_usable_key(configs: &[u8]) -> Option<TargetKey> {
     }
 }
 
-fn relay_uris(relay: &Endpoint, target: &Endpoint) -> Result<Vec<Uri>, Error> {
-    let mut uris = Vec::new();
-    for relay_path in meanings(relay, "/proxy") {
-        for target_path in meanings(target, DOH_PATH) {
-            uris.push(relay.uri(&expand(relay_path, target, target_path)?)?);
-        }
-    }
-    Ok(uris)
-}
-
-fn expand(relay_path: &str, target: &Endpoint, target_path: &str) -> Result<String, Error> {
-    let template = match relay_path {
-        path if path.contains('{') => path.to_owned(),
-        path if path.contains('?') => format!("{path}{{&targethost,targetpath}}"),
-        path => format!("{path}{{?targethost,targetpath}}"),
-    };
-    let mut variables = SimpleContext::new();
-    variables.insert("targethost", target.authority());
-    variables.insert("targetpath", target_path);
-    UriTemplateStr::new(&template)
-        .and_then(|template| Ok(template.expand::<UriSpec, _>(&variables)?.to_string()))
-        .map_err(|_| Error::RelayTemplate)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_relay_is_told_the_target_in_the_form_that_its_url_gives() {
-        let target = "https://t.example:8443/q".parse().unwrap();
-        let query = "targethost=t.example%3A8443&targetpath=%2Fq";
-        for (path, expected) in [
-            ("", format!("/proxy?{query}")),
-            ("/", format!("/?{query}")),
-            ("/relay", format!("/relay?{query}")),
-            ("/p?key=1", format!("/p?key=1&{query}")),
-            ("/p{?targethost,targetpath}", format!("/p?{query}")),
-            (
-                "/{targethost}/{targetpath}",
-                "/t.example%3A8443/%2Fq".into(),
-            ),
-        ] {
-            let relay = format!("https://r.example{path}").parse().unwrap();
-            let uri = &relay_uris(&relay, &target).unwrap()[0];
-            assert_eq!(uri.to_string(), format!("https://r.example{expected}"));
-        }
-        let unclosed = "https://r.example/{targethost".parse().unwrap();
-        assert!(matches!(
-            relay_uris(&unclosed, &target),
-            Err(Error::RelayTemplate)
-        ));
-    }
 
     #[test]
     fn keys_of_unknown_versions_and_suites_are_skipped() {
