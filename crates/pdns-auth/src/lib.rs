@@ -27,6 +27,9 @@ pub fn main() -> ExitCode {
     let args: Args = pdns_daemon::parse();
     pdns_daemon::run(&args.flags, async {
         match &args.command {
+            Some(_) if args.flags.check_config => {
+                anyhow::bail!("--check-config is for the front itself; leave out `evidence`")
+            }
             Some(Command::Evidence { files, manifest }) => {
                 evidence::check(files, manifest.as_deref())
             }
