@@ -16,14 +16,14 @@ const CLASS_IN: [u8; 2] = [0, 1];
 /// Bits of the header's second word.
 #[expect(missing_docs, reason = "RFC 1035 §4.1.1 and RFC 4035 §3.2 name them")]
 pub mod flag {
-    pub const RESPONSE: u16 = 0x8000;
+    pub(crate) const RESPONSE: u16 = 0x8000;
     pub const OPCODE: u16 = 0x7800;
     pub const AUTHORITATIVE: u16 = 0x0400;
     pub const TRUNCATED: u16 = 0x0200;
     pub const RECURSION_DESIRED: u16 = 0x0100;
-    pub const RECURSION_AVAILABLE: u16 = 0x0080;
-    pub const AUTHENTIC: u16 = 0x0020;
-    pub const CHECKING_DISABLED: u16 = 0x0010;
+    pub(crate) const RECURSION_AVAILABLE: u16 = 0x0080;
+    pub(crate) const AUTHENTIC: u16 = 0x0020;
+    pub(crate) const CHECKING_DISABLED: u16 = 0x0010;
     pub const CODE: u16 = 0x000f;
 }
 
