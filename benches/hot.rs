@@ -12,7 +12,7 @@ use hickory_proto::op::{Message, OpCode, Query};
 use hickory_proto::rr::rdata::{CNAME, SOA};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 use pdns_server::model::{Editor, List, Size};
-use pdns_testbed::{Certificate, Plan, Program, binary, eventually, name};
+use pdns_testbed::{Certificate, Plan, binary, eventually, name};
 use pdns_wire::{Entry, HotList, Salt, SigningKey, Timestamp};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -154,12 +154,11 @@ async fn memory() -> Result<()> {
         }
     }
     let (tree, certificate) = (Plan::new().serve()?, Certificate::new(&["pir.example"])?);
-    let flags = [tree.flags(), certificate.flags()].concat();
-    let server = Program::launch("pdns-server")?.args(&flags);
+    let server = tree.launch("pdns-server", &certificate)?;
     let server = server.file("--zone", "zone", zone)?;
     let server = server.file("--names", "names", names)?.ready().await?;
     let url = format!("--server={}", server.url("pir.example"));
-    let proxy = || anyhow::Ok(Program::launch("pdns-proxy")?.args(&flags).args([&url]));
+    let proxy = || anyhow::Ok(tree.launch("pdns-proxy", &certificate)?.args([&url]));
     let with = proxy()?.ready().await?;
     let without = proxy()?.args(["--hot-budget=0"]).ready().await?;
     let mut status = Command::new(binary("pdns-proxy")?);

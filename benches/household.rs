@@ -36,11 +36,10 @@ async fn main() -> Result<()> {
         Plan::new().zone(zone).serve()?,
         Certificate::new(&["pir.example"])?,
     );
-    let flags = [tree.flags(), certificate.flags()].concat();
-    let server = Program::launch("pdns-server")?.args(&flags);
+    let server = tree.launch("pdns-server", &certificate)?;
     let server = server.args(["--cache-size=1MiB"]).ready().await?;
     let launch = || {
-        let proxy = Program::launch("pdns-proxy")?.args(&flags);
+        let proxy = tree.launch("pdns-proxy", &certificate)?;
         anyhow::Ok(proxy.args(["--server", &server.url("pir.example")]))
     };
     let lists = tempfile::tempdir()?;

@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use pdns_cache::{Protocol, Reader};
 use pdns_https::{Connection, Dialer};
-use pdns_testbed::{Certificate, Plan, Program, name};
+use pdns_testbed::{Certificate, Plan, name};
 use pdns_wire::http::{KEY_TYPE, KEYS_PATH, MANIFEST_PATH, QUERY_PATH, QUERY_TYPE};
 use pdns_wire::{KeyId, KeyUpload, Manifest, QueryMessage};
 
@@ -24,8 +24,8 @@ async fn main() -> Result<()> {
         return Ok(());
     }
     let (tree, certificate) = (Plan::new().serve()?, Certificate::new(&[HOST])?);
-    let server = Program::launch("pdns-server")?
-        .args([tree.flags(), certificate.flags()].concat())
+    let server = tree
+        .launch("pdns-server", &certificate)?
         .args(["--cache-size=64MiB", "--keys-per-hour=1000000"]);
     let server = server.file("--zone", "zone", filler()?)?.ready().await?;
     let (url, trust) = (server.url(HOST).parse()?, certificate.trust()?);

@@ -1,11 +1,7 @@
 //! The whole system on loopback: a small DNS tree, and the real server, proxy and front.
 
-use std::net::SocketAddr;
-
 use anyhow::{Result, ensure};
-use pdns_testbed::{
-    Certificate, Plan, Program, Tree, Wiretap, Zone, binary, eventually, free_address,
-};
+use pdns_testbed::{Certificate, Plan, Program, Tree, Wiretap, Zone, binary, eventually};
 use pdns_wire::http::QUERY_PATH;
 use tokio::process::Command;
 
@@ -22,9 +18,7 @@ struct Demo {
 
 impl Demo {
     async fn proxy(&self) -> Result<Program> {
-        let launch = Program::launch("pdns-proxy")?
-            .args(self.tree.flags())
-            .args(self.certificate.flags());
+        let launch = self.tree.launch("pdns-proxy", &self.certificate)?;
         launch
             .args(["--server", &self.tap.url(RESOLVER)])
             .ready()
@@ -70,10 +64,6 @@ impl Demo {
     }
 }
 
-fn flag(name: &str, address: SocketAddr) -> String {
-    format!("--{name}={address}")
-}
-
 #[tokio::main]
 async fn main() -> Result<()> {
     pdns_testbed::build(&["pdns-server", "pdns-proxy", "pdns-auth"])?;
@@ -86,26 +76,15 @@ async fn main() -> Result<()> {
                 .on("clinic"),
         )
         .serve()?;
-    let (backend, plain, tls) = (tree.backend("clinic"), free_address(), free_address());
-    tree.front("clinic", plain, Some(tls));
     let certificate = Certificate::new(&[RESOLVER])?;
-    let launch = |name| {
-        anyhow::Ok(
-            Program::launch(name)?
-                .args(tree.flags())
-                .args(certificate.flags()),
-        )
-    };
-
-    let server = launch("pdns-server")?
+    let (front, _) = tree.front("clinic", tree.backend("clinic"), &certificate)?;
+    let server = tree
+        .launch("pdns-server", &certificate)?
         .args(["--name", RESOLVER])
         .file("--names", "names.txt", LISTED)?
         .ready()
         .await?;
     let tap = Wiretap::start(&certificate, &server.url(RESOLVER))?;
-    let front = launch("pdns-auth")?
-        .listen(plain)
-        .args([flag("backend", backend), flag("listen-tls", tls)]);
     let front = front
         .args(["--resolver", &tap.url(RESOLVER), "--delay", "uniform:2s"])
         .ready()

@@ -3,9 +3,7 @@
 
 use anyhow::{Result, ensure};
 use hickory_proto::rr::RecordType;
-use pdns_testbed::{
-    Certificate, Plan, Program, Replicas, Zone, binary, eventually, free_address, name,
-};
+use pdns_testbed::{Certificate, Plan, Program, Replicas, Zone, binary, eventually, name};
 use tokio::process::Command;
 
 const RESOLVER: &str = "resolver.example";
@@ -49,23 +47,15 @@ async fn main() -> Result<()> {
         .zone(Zone::new("example.", &ds).on("tld").signed())
         .zone(Zone::new(Replicas::ZONE, "").on(Replicas::SERVER))
         .serve()?;
-    let (plain, tls) = (free_address(), free_address());
-    tree.front(Replicas::SERVER, plain, Some(tls));
     let certificate = Certificate::new(&[RESOLVER])?;
-    let flags = [tree.flags(), certificate.flags()].concat();
-    let launch = |program| Program::launch(program).map(|it| it.args(&flags));
+    let (front, _) = tree.front(Replicas::SERVER, replicas.secondary, &certificate)?;
+    let launch = |program| tree.launch(program, &certificate);
     let server = launch("pdns-server")?
         .args(["--name", RESOLVER])
         .ready()
         .await?;
     let url = server.url(RESOLVER);
-    let front = launch("pdns-auth")?
-        .listen(plain)
-        .args([
-            format!("--backend={}", replicas.secondary),
-            format!("--listen-tls={tls}"),
-        ])
-        .args(["--resolver", &url, "--delay", "uniform:1s"]);
+    let front = front.args(["--resolver", &url, "--delay", "uniform:1s"]);
     let front = front.ready().await?;
 
     println!("\n3. nsupdate adds a name at one replica, and returns once the group has signed it.");

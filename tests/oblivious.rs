@@ -28,9 +28,7 @@ impl World {
             .serve()?;
         let certificate =
             Certificate::new(&["resolver.example", "relay.example", "target.example"])?;
-        let launch = Program::launch("pdns-server")?
-            .args(tree.flags())
-            .args(certificate.flags());
+        let launch = tree.launch("pdns-server", &certificate)?;
         let server = launch.args(["--cache-size=1MiB"]).ready().await?;
         Ok(Self {
             tree,

@@ -8,9 +8,7 @@ use hickory_proto::op::{Edns, Message, OpCode, Query, ResponseCode};
 use hickory_proto::rr::RecordType;
 use hickory_proto::rr::rdata::opt::EdnsOption;
 use pdns_client::Client;
-use pdns_testbed::{
-    Certificate, Plan, Program, Tree, Wiretap, Zone, binary, eventually, free_address, name,
-};
+use pdns_testbed::{Certificate, Plan, Program, Tree, Wiretap, Zone, binary, eventually, name};
 use pdns_transport::Network;
 use pdns_wire::http::PUSH_PATH;
 use pdns_wire::{Challenge, MissProof, Push, PushRequest};
@@ -34,27 +32,15 @@ impl World {
     async fn start(flags: &[&str]) -> Result<Self> {
         let zone = Zone::new("clinic.example.", "* A 192.0.2.1\n* TXT hello").signed();
         let mut tree = Plan::new().zone(zone).serve_nsd()?;
-        let (backend, plain, tls) = (tree.backend("hosting"), free_address(), free_address());
-        tree.front("hosting", plain, Some(tls));
         let certificate = Certificate::new(&[RESOLVER])?;
-        let launch = |name| {
-            anyhow::Ok(
-                Program::launch(name)?
-                    .args(tree.flags())
-                    .args(certificate.flags()),
-            )
-        };
-        let server = launch("pdns-server")?
+        let (front, tls) = tree.front("hosting", tree.backend("hosting"), &certificate)?;
+        let server = tree
+            .launch("pdns-server", &certificate)?
             .args(["--cache-size=1MiB"])
             .ready()
             .await?;
         let tap = Wiretap::start(&certificate, &server.url(RESOLVER))?;
-        let front = launch("pdns-auth")?
-            .listen(plain)
-            .args([
-                format!("--backend={backend}"),
-                format!("--listen-tls={tls}"),
-            ])
+        let front = front
             .args(["--delay=uniform:20ms", "--resolver", &tap.url(RESOLVER)])
             .args(flags)
             .ready()
@@ -122,9 +108,7 @@ impl World {
 
     /// What a new user's lookup prints.
     async fn look_up(&self) -> Result<String> {
-        let launch = Program::launch("pdns-proxy")?
-            .args(self.tree.flags())
-            .args(self.certificate.flags());
+        let launch = self.tree.launch("pdns-proxy", &self.certificate)?;
         let proxy = launch
             .args(["--server", &self.tap.url(RESOLVER)])
             .ready()

@@ -22,9 +22,7 @@ impl World {
             .zone(Zone::new("clinic.example.", "* A 192.0.2.1").signed())
             .serve()?;
         let certificate = Certificate::new(&[HOST])?;
-        let launch = Program::launch("pdns-server")?
-            .args(tree.flags())
-            .args(certificate.flags());
+        let launch = tree.launch("pdns-server", &certificate)?;
         let server = launch
             .args(["--cache-size=1MiB", "--threads=1"])
             .ready()

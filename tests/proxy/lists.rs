@@ -3,34 +3,19 @@
 use std::future::ready;
 
 use anyhow::Result;
-use pdns_daemon::TlsFlags;
-use pdns_testbed::{Certificate, eventually, free_address};
-use pdns_transport::https::{Server, ServerLimits, status};
+use pdns_testbed::{Certificate, Site, eventually};
+use pdns_transport::https::status;
 use tokio::sync::watch;
 
 use crate::world::{World, blocked_for, refusal, tell};
 
 /// Serves a page that can be changed or taken away, and returns its port.
 fn publish(certificate: &Certificate, page: watch::Receiver<Option<&'static str>>) -> Result<u16> {
-    let files = TlsFlags {
-        tls_cert: Some(certificate.chain_file()),
-        tls_key: Some(certificate.key_file()),
+    let respond = move |_| {
+        let found = page.borrow().map(|it| http::Response::new(it.into()));
+        ready(found.unwrap_or(status(http::StatusCode::NOT_FOUND)))
     };
-    let limits = ServerLimits {
-        http1: true,
-        ..ServerLimits::default()
-    };
-    let host = Server::new(&files.load()?.unwrap().server_config(), limits);
-    let (address, missing) = (free_address(), http::StatusCode::NOT_FOUND);
-    let listener = pdns_transport::bind_tcp(address)?;
-    let respond = move |_, _| {
-        ready(
-            page.borrow()
-                .map_or(status(missing), |it| http::Response::new(it.into())),
-        )
-    };
-    tokio::spawn(async move { host.serve(listener, respond, Default::default()).await });
-    Ok(address.port())
+    Ok(Site::start(certificate, respond)?.address.port())
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -157,9 +157,7 @@ async fn the_resolvers_own_address_is_looked_up_by_the_route_for_misses() -> Res
         "--server=https://pir.example:{}",
         world.server.address().port()
     );
-    let proxy = Program::launch("pdns-proxy")?
-        .args(world.tree.flags())
-        .args(world.certificate.flags())
+    let proxy = (world.tree.launch("pdns-proxy", &world.certificate)?)
         .args([url])
         .ready()
         .await?;
@@ -180,8 +178,7 @@ async fn a_slow_clock_stops_no_encrypted_route_but_an_expired_certificate_does()
     for (years, works) in [(3000..3001, true), (2020..2021, false)] {
         let certificate = Certificate::valid_in(years, &["pir.example"])?;
         let in_an_outage = |flags: &[&str]| {
-            Program::launch("pdns-proxy")?
-                .args([tree.flags(), certificate.flags()].concat())
+            tree.launch("pdns-proxy", &certificate)?
                 .args([
                     &format!("--server=https://{}", free_address()),
                     "--outage-after=1s",

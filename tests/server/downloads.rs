@@ -3,35 +3,18 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use pdns_daemon::TlsFlags;
-use pdns_transport::https::{Server, ServerLimits, status};
-
+use pdns_testbed::Site;
+use pdns_transport::https::status;
 use tokio::sync::watch;
 
 use super::*;
 
-/// A host that is not serving yet.
-fn bind(certificate: &Certificate) -> (Server, tokio::net::TcpListener) {
-    let files = TlsFlags {
-        tls_cert: Some(certificate.chain_file()),
-        tls_key: Some(certificate.key_file()),
-    };
-    let limits = ServerLimits {
-        http1: true,
-        ..ServerLimits::default()
-    };
-    let host = Server::new(&files.load().unwrap().unwrap().server_config(), limits);
-    let listener = pdns_transport::bind_tcp(pdns_testbed::free_address()).unwrap();
-    (host, listener)
-}
-
 /// Serves a page that can be changed, and returns its URL.
 fn page(certificate: &Certificate, text: &str) -> (String, watch::Sender<String>) {
-    let ((host, listener), (editor, page)) = (bind(certificate), watch::channel(text.to_owned()));
-    let url = format!("https://{}/top", listener.local_addr().unwrap());
-    let respond = move |_, _| std::future::ready(http::Response::new(page.borrow().clone().into()));
-    tokio::spawn(async move { host.serve(listener, respond, Default::default()).await });
-    (url, editor)
+    let (editor, page) = watch::channel(text.to_owned());
+    let respond = move |_| std::future::ready(http::Response::new(page.borrow().clone().into()));
+    let site = Site::start(certificate, respond).unwrap();
+    (format!("https://{}/top", site.address), editor)
 }
 
 fn names(count: u32) -> String {
@@ -60,16 +43,14 @@ async fn until_listed(server: &Program, count: u32) {
 
 /// Serves a gzip file at `/0`, which `/N` reaches by N redirects, and returns the host's URL.
 fn host(certificate: &Certificate) -> String {
-    let (host, listener) = bind(certificate);
-    let address = listener.local_addr().unwrap();
-    let respond = move |_, request: http::Request<_>| {
+    let respond = move |request: http::Request<_>| {
         let location = match &request.uri().path()[1..] {
             "0" => {
                 let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
                 gzip.write_all(b"1,a.shop.plain").unwrap();
                 return std::future::ready(http::Response::new(gzip.finish().unwrap().into()));
             }
-            "plain" => format!("http://{address}/0"),
+            "plain" => "http://127.0.0.1/0".into(),
             left => format!("/{}", left.parse::<u32>().unwrap() - 1),
         };
         let mut response = status(http::StatusCode::FOUND);
@@ -78,8 +59,10 @@ fn host(certificate: &Certificate) -> String {
             .insert("location", location.parse().unwrap());
         std::future::ready(response)
     };
-    tokio::spawn(async move { host.serve(listener, respond, Default::default()).await });
-    format!("https://{address}")
+    format!(
+        "https://{}",
+        Site::start(certificate, respond).unwrap().address
+    )
 }
 
 #[tokio::test]

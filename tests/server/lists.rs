@@ -3,8 +3,8 @@
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::RData;
 use hickory_proto::rr::rdata::A;
-use pdns_daemon::TlsFlags;
-use pdns_transport::https::{Server, ServerLimits, status};
+use pdns_testbed::Site;
+use pdns_transport::https::status;
 
 use super::*;
 
@@ -118,20 +118,7 @@ async fn sighup_reads_the_list_again_and_a_bad_one_changes_nothing() {
 #[tokio::test]
 async fn a_list_is_downloaded_through_a_redirect_and_its_copy_outlives_the_host() {
     let world = World::new();
-    let files = TlsFlags {
-        tls_cert: Some(world.certificate.chain_file()),
-        tls_key: Some(world.certificate.key_file()),
-    };
-    let host = Server::new(
-        &files.load().unwrap().unwrap().server_config(),
-        ServerLimits {
-            http1: true,
-            ..ServerLimits::default()
-        },
-    );
-    let listener = pdns_transport::bind_tcp(pdns_testbed::free_address()).unwrap();
-    let url = format!("https://{}/latest", listener.local_addr().unwrap());
-    let respond = |_, request: http::Request<_>| {
+    let respond = |request: http::Request<_>| {
         let mut response = http::Response::new("1,a.shop.plain\r\n".into());
         if request.uri().path() == "/latest" {
             response = status(http::StatusCode::FOUND);
@@ -141,11 +128,12 @@ async fn a_list_is_downloaded_through_a_redirect_and_its_copy_outlives_the_host(
         }
         std::future::ready(response)
     };
-    let host = tokio::spawn(async move { host.serve(listener, respond, Default::default()).await });
+    let site = Site::start(&world.certificate, respond).unwrap();
+    let url = format!("https://{}/latest", site.address);
 
     let server = world.launch(&["--names", &url]).ready().await.unwrap();
     assert!(hits(&world.client(&server), "a.shop.plain").await);
-    host.abort();
+    site.close();
     server.hang_up().unwrap();
     until("the download fails", async || {
         server.log().contains("cannot download")

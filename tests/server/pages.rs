@@ -8,8 +8,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 
-use pdns_daemon::TlsFlags;
-use pdns_transport::https::{Server, ServerLimits};
+use pdns_testbed::Site;
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -94,15 +93,8 @@ impl Web {
 
     fn serve_https(&self) -> std::net::SocketAddr {
         let certificate = Certificate::new(&["web.test"]).unwrap();
-        let files = TlsFlags {
-            tls_cert: Some(certificate.chain_file()),
-            tls_key: Some(certificate.key_file()),
-        };
-        let tls = files.load().unwrap().unwrap().server_config();
-        let server = Server::new(&tls, ServerLimits::default());
-        let listener = pdns_transport::bind_tcp(pdns_testbed::free_address()).unwrap();
-        let (address, visits) = (listener.local_addr().unwrap(), self.visits.clone());
-        let respond = move |_, request: http::Request<_>| {
+        let visits = self.visits.clone();
+        let respond = move |request: http::Request<_>| {
             let (host, path) = (request.uri().host().unwrap(), request.uri().path());
             if path == "/" {
                 visits.lock().unwrap().push(host.to_owned());
@@ -120,8 +112,7 @@ impl Web {
                     .unwrap()
             }
         };
-        tokio::spawn(async move { server.serve(listener, respond, Default::default()).await });
-        address
+        Site::start(&certificate, respond).unwrap().address
     }
 
     fn path(&self, name: &str) -> PathBuf {

@@ -13,7 +13,6 @@ use pdns_client::wire::hickory_proto::rr::RecordType;
 use pdns_client::wire::http::*;
 use pdns_client::wire::{self, Entry, HotList, Manifest, SigningKey, Timestamp};
 use pdns_client::{Builder, Client, Error, Lookup, Protocol};
-use pdns_daemon::TlsFlags;
 use pdns_testbed::{Certificate, name, records};
 use pdns_transport::https::{Server, ServerLimits, status};
 use tokio_util::sync::CancellationToken;
@@ -50,12 +49,8 @@ impl Resolver {
         let resolver = Arc::new(Mutex::new(resolver));
 
         let certificate = Certificate::new(&["pir.example"]).unwrap();
-        let tls = TlsFlags {
-            tls_cert: Some(certificate.chain_file()),
-            tls_key: Some(certificate.key_file()),
-        };
         let server = Server::new(
-            &tls.load().unwrap().unwrap().server_config(),
+            &certificate.tls().unwrap().server_config(),
             ServerLimits::default(),
         );
         let listener = pdns_transport::bind_tcp(([127, 0, 0, 1], 0).into()).unwrap();

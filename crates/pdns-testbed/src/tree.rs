@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::nsd::{self, Nsd};
-use crate::{Memory, Plan};
+use crate::{Certificate, Launch, Memory, Plan, Program, free_address};
 
 const DNS_PORT: u16 = 53;
 const DOT_PORT: u16 = 853;
@@ -109,7 +109,7 @@ impl Tree {
     }
 
     /// The file for `--root-hints`.
-    pub fn hints_file(&self) -> PathBuf {
+    fn hints_file(&self) -> PathBuf {
         self.folder.path().join("root.hints")
     }
 
@@ -157,12 +157,28 @@ impl Tree {
         self.servers[server].address
     }
 
-    /// Puts a front at a server's address, in the flags and networks that are made from now on.
-    pub fn front(&mut self, server: &str, plain: SocketAddr, tls: Option<SocketAddr>) {
-        self.redirects
-            .insert((Plan::address(server), DNS_PORT).into(), plain);
-        self.redirects
-            .extend(tls.map(|tls| ((Plan::address(server), DOT_PORT).into(), tls)));
+    /// How to start a program that stays in this tree, and that has and believes `certificate`.
+    pub fn launch(&self, program: &str, certificate: &Certificate) -> Result<Launch> {
+        Ok(Program::launch(program)?.args([self.flags(), certificate.flags()].concat()))
+    }
+
+    /// How to start a `pdns-auth` before `backend`, and its address for DoT. It takes the place of
+    /// `server` in the flags and networks that are made from now on.
+    pub fn front(
+        &mut self,
+        server: &str,
+        backend: SocketAddr,
+        certificate: &Certificate,
+    ) -> Result<(Launch, SocketAddr)> {
+        let (address, plain, tls) = (Plan::address(server), free_address(), free_address());
+        self.redirects.insert((address, DNS_PORT).into(), plain);
+        self.redirects.insert((address, DOT_PORT).into(), tls);
+        let front = self.launch("pdns-auth", certificate)?.listen(plain);
+        let flags = [
+            format!("--backend={backend}"),
+            format!("--listen-tls={tls}"),
+        ];
+        Ok((front.args(flags), tls))
     }
 
     /// Stops a server.

@@ -7,7 +7,6 @@ use anyhow::Result;
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode};
 use parking_lot::Mutex;
-use pdns_daemon::TlsFlags;
 use pdns_https::{Client, Dialer};
 use pdns_transport::bind_tcp;
 use pdns_transport::https::{Server, ServerLimits, status};
@@ -48,12 +47,7 @@ pub struct Wiretap {
 impl Wiretap {
     /// Stands before the server at `url`, on the current tokio runtime.
     pub fn start(certificate: &Certificate, url: &str) -> Result<Self> {
-        let files = TlsFlags {
-            tls_cert: Some(certificate.chain_file()),
-            tls_key: Some(certificate.key_file()),
-        };
-        let tls = files.load()?.expect("both files are named");
-        let server = Server::new(&tls.server_config(), ServerLimits::default());
+        let server = Server::new(&certificate.tls()?.server_config(), ServerLimits::default());
         let onward = Arc::new(Client::new(
             url.parse()?,
             certificate.trust()?,

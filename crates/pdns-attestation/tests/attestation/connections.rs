@@ -8,7 +8,6 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use futures_util::future::{BoxFuture, try_join_all};
 use pdns_attestation::{Attester, Claims, Error, Guard, Kind, Policy, Prover, Role, Vendors};
-use pdns_daemon::TlsFlags;
 use pdns_https::{Dialer, Endpoint, Stream};
 use pdns_testbed::{Certificate, Tpm};
 use pdns_transport::https::{Server, ServerLimits};
@@ -27,12 +26,8 @@ fn prover(attester: Attester) -> Result<Arc<Prover>> {
 }
 
 fn serve(certificate: &Certificate, preface: Option<Arc<dyn Preface>>) -> Result<Endpoint> {
-    let flags = TlsFlags {
-        tls_cert: Some(certificate.chain_file()),
-        tls_key: Some(certificate.key_file()),
-    };
     let server = Server::with_preface(
-        &flags.load()?.unwrap().server_config(),
+        &certificate.tls()?.server_config(),
         ServerLimits::default(),
         preface,
     );
