@@ -227,12 +227,7 @@ impl Cache {
     pub fn register(&self, public_key: &[u8], now: Timestamp) -> Result<KeyId, Error> {
         let (id, key) = self.identify(public_key)?;
         if !self.keys.lock().reclaim(&id, Claim::Sole) {
-            self.hold(
-                id,
-                PublicKey::parse(self.shape(), key)?.into(),
-                Claim::Sole,
-                now,
-            )?;
+            self.hold(id, self.unpack(key)?, Claim::Sole, now)?;
         }
         Ok(id)
     }
@@ -314,8 +309,15 @@ impl Cache {
         Ok((KeyId::of(upload.key), upload.key))
     }
 
+    fn unpack(&self, key: &[u8]) -> Result<Arc<PublicKey>, Error> {
+        match PublicKey::parse(self.shape(), key) {
+            Err(pdns_pir::Error::Resources(_)) => Err(Error::KeysFull),
+            unpacked => Ok(Arc::new(unpacked?)),
+        }
+    }
+
     fn unpack_kept(&self, id: KeyId, key: &[u8], now: Timestamp) -> Result<Arc<PublicKey>, Error> {
-        let key = Arc::new(PublicKey::parse(self.shape(), key)?);
+        let key = self.unpack(key)?;
         // Where it finds no room, it is fetched for each query.
         let _ = self.hold(id, Arc::clone(&key), Claim::Spare, now);
         Ok(key)

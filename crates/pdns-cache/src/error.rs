@@ -14,7 +14,7 @@ pub enum Error {
     /// The query's key is not held. The client must register it again.
     #[error("the query's key is not registered")]
     UnknownKey,
-    /// The memory for keys is taken by keys in active use.
+    /// The memory for keys is taken by keys in active use, or the system has no more.
     #[error("there is no room for another key")]
     KeysFull,
     /// The entry's slot is full of entries that it may not evict.

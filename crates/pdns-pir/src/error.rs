@@ -46,7 +46,7 @@ pub enum Error {
     #[error("the answer does not decrypt to a slot")]
     MalformedSlot,
     /// The system refused memory or threads.
-    #[error("cannot get the memory or threads for the database ({0}): choose a smaller size")]
+    #[error("cannot get the memory or threads that PIR needs ({0}): choose a smaller size")]
     Resources(#[source] std::io::Error),
     /// The query is not in its key's protocol.
     #[error("the query and its key are in different PIR protocols: make both with one client")]

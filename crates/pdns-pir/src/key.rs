@@ -1,13 +1,13 @@
 //! A client's public key: for each digit of each gadget, an encryption of a function of the secret.
 
-use std::{fmt, slice};
+use std::{fmt, ops::Range, slice};
 
-use bytemuck::zeroed_vec;
 use spiral_rs::params::Params;
 
 use crate::{
     Error, Kernel, Protocol, Shape,
     gadget::{SwitchingRow, to_row, to_switching_row},
+    memory::Mapped,
     params::{BODY_BYTES, Gadget, Gadgets, ParameterSet},
     seeded::{self, Seed},
     torus::{Row, Torus},
@@ -17,12 +17,12 @@ use crate::{
 pub struct PublicKey {
     pub(crate) set: &'static ParameterSet,
     protocol: Protocol,
-    /// For each row of the answer's matrix, a mask and two bodies for each digit.
-    pub(crate) packing: Vec<Vec<Row<3>>>,
-    /// For each round, the secret's image under that round's automorphism, for each digit.
-    pub(crate) expansion: Vec<Vec<SwitchingRow>>,
-    /// The secret's square, for each digit.
-    pub(crate) conversion: Vec<SwitchingRow>,
+    /// A mapping returns to the system with its key. From glibc's heap, each thread that ever
+    /// unpacked keys would keep their room, and a server would grow by several times its limit.
+    rows: Mapped<Row<3>>,
+    packing: Vec<Range<usize>>,
+    expansion: Vec<Range<usize>>,
+    conversion: Range<usize>,
 }
 
 impl PublicKey {
@@ -45,11 +45,14 @@ impl PublicKey {
         bytes: &[u8],
     ) -> Result<Self, Error> {
         let (seed, bodies) = bytes.split_first_chunk().expect("every key has a seed");
+        let mut rows = Mapped::new(layout.parts().map(|part| part.columns.len()).sum())?;
         let mut reader = Reader {
             kernel: Kernel::best(),
             protocol,
             seed,
             bodies: bodies.as_chunks().0.iter(),
+            rows: &mut rows,
+            filled: 0,
         };
         let packing = layout.packing.iter().map(|part| reader.packing(part));
         let packing = packing.collect::<Result<_, _>>()?;
@@ -60,6 +63,7 @@ impl PublicKey {
             packing,
             expansion: expansion.collect::<Result<_, _>>()?,
             conversion: reader.switching(&layout.conversion)?,
+            rows,
         })
     }
 
@@ -70,12 +74,22 @@ impl PublicKey {
 
     /// The memory that it takes.
     pub fn resident_bytes(&self) -> usize {
-        let parts = self
-            .packing
-            .iter()
-            .chain(&self.expansion)
-            .chain([&self.conversion]);
-        parts.map(|rows| size_of_val(&rows[..])).sum()
+        size_of_val(&self.rows[..])
+    }
+
+    /// For each row of the answer's matrix, a mask and two bodies for each digit.
+    pub(crate) fn packing(&self) -> impl Iterator<Item = &[Row<3>]> {
+        self.packing.iter().map(|part| &self.rows[part.clone()])
+    }
+
+    /// The secret's image under a round's automorphism, for each digit.
+    pub(crate) fn expansion(&self, round: usize) -> &[SwitchingRow] {
+        &self.rows[self.expansion[round].clone()]
+    }
+
+    /// The secret's square, for each digit.
+    pub(crate) fn conversion(&self) -> &[SwitchingRow] {
+        &self.rows[self.conversion.clone()]
     }
 
     pub(crate) fn gadgets(&self) -> &'static Gadgets {
@@ -160,24 +174,32 @@ struct Reader<'a> {
     protocol: Protocol,
     seed: &'a Seed,
     bodies: slice::Iter<'a, [u8; BODY_BYTES]>,
+    rows: &'a mut [Row<3>],
+    filled: usize,
 }
 
 impl Reader<'_> {
-    fn packing(&mut self, part: &Part) -> Result<Vec<Row<3>>, Error> {
-        let mut rows = zeroed_vec(part.columns.len());
-        for (row, column) in rows.iter_mut().zip(&part.columns) {
-            let polys = [self.mask(part, *column), self.body()?, self.body()?];
-            to_row(self.kernel, &polys.map(Torus::new), row);
+    fn packing(&mut self, part: &Part) -> Result<Range<usize>, Error> {
+        let first = self.filled;
+        for &column in &part.columns {
+            let polys = [self.mask(part, column), self.body()?, self.body()?];
+            to_row(self.kernel, &polys.map(Torus::new), self.next_row());
         }
-        Ok(rows)
+        Ok(first..self.filled)
     }
 
-    fn switching(&mut self, part: &Part) -> Result<Vec<SwitchingRow>, Error> {
-        let mut rows = zeroed_vec(part.columns.len());
-        for (row, column) in rows.iter_mut().zip(&part.columns) {
-            to_switching_row(self.kernel, &self.mask(part, *column), &self.body()?, row);
+    fn switching(&mut self, part: &Part) -> Result<Range<usize>, Error> {
+        let first = self.filled;
+        for &column in &part.columns {
+            let (mask, body) = (self.mask(part, column), self.body()?);
+            to_switching_row(self.kernel, &mask, &body, self.next_row());
         }
-        Ok(rows)
+        Ok(first..self.filled)
+    }
+
+    fn next_row(&mut self) -> &mut Row<3> {
+        self.filled += 1;
+        &mut self.rows[self.filled - 1]
     }
 
     fn mask(&self, part: &Part, column: usize) -> Vec<u64> {

@@ -141,7 +141,7 @@ impl Expander<'_> {
     /// Applies a round's automorphism to the plaintext. `to` must be zero.
     fn substitute(self, round: usize, from: &Ciphertext, to: &mut Ciphertext, mask: &mut Torus) {
         let (Self { kernel, key }, exponent) = (self, round_exponent(round));
-        let (gadget, rows) = (key.gadgets().rounds[round], &key.expansion[round]);
+        let (gadget, rows) = (key.gadgets().rounds[round], key.expansion(round));
         if rows.is_empty() {
             let mut halfway = Ciphertext::zeroed();
             self.substitute(round + 1, from, &mut halfway, mask);
@@ -185,7 +185,7 @@ impl Expander<'_> {
             }
             // The secret s times the plaintext is mask · s² + body · s.
             let (mask, mut product) = ((&leaf[0], gadgets.conversion), [leaf[1], Torus::zeroed()]);
-            add_switched(kernel, mask, &key.conversion, &mut product);
+            add_switched(kernel, mask, key.conversion(), &mut product);
             to_row(kernel, &product, row);
         });
     }

@@ -19,7 +19,7 @@ pub(super) fn pack(
     column: usize,
 ) -> Packed {
     let mut packed = Packed::zeroed();
-    for (row, rows) in key.packing.iter().enumerate() {
+    for (row, rows) in key.packing().enumerate() {
         let [mask, body] = &planes[2 * row + column];
         add_product(kernel, &[(mask, key.gadgets().packing)], rows, &mut packed);
         kernel.add(&mut packed[1 + row], 1.0, body);
