@@ -2,7 +2,7 @@
 //! query. It writes 7 GB to the temporary folder.
 
 use std::fmt::Write;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use pdns_cache::{Protocol, Reader};
@@ -14,6 +14,8 @@ use pdns_wire::{KeyId, KeyUpload, Manifest, QueryMessage};
 const USERS: u32 = 5000;
 /// One user in so many asks a second time, with its key in memory.
 const REPEATS: u32 = 5;
+/// The server reads at most 50 keys a second from the disk for one address.
+const PACE: Duration = Duration::from_millis(20);
 const HOST: &str = "pir.example";
 
 #[tokio::main]
@@ -53,10 +55,13 @@ async fn main() -> Result<()> {
     }
     let (query, _) = reader.query(&name("www.example"));
     let (mut cold, mut warm) = (Vec::new(), Vec::new());
+    let mut pace = tokio::time::interval(PACE);
     for (user, id) in (0..USERS).zip(ids) {
         let query = QueryMessage::new(layout.id(), id, QueryMessage::parse(&query)?.query).to_vec();
+        pace.tick().await;
         cold.push(post(QUERY_PATH, QUERY_TYPE, query.clone()).await?);
         if user % REPEATS == 0 {
+            pace.tick().await;
             warm.push(post(QUERY_PATH, QUERY_TYPE, query).await?);
         }
     }
