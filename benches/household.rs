@@ -40,7 +40,7 @@ async fn main() -> Result<()> {
     let server = server.args(["--cache-size=1MiB"]).ready().await?;
     let launch = || {
         let proxy = tree.launch("pdns-proxy", &certificate)?;
-        anyhow::Ok(proxy.args(["--server", &server.url("pir.example")]))
+        anyhow::Ok(proxy.args(["--on-miss=iterate", "--server", &server.url("pir.example")]))
     };
     let lists = tempfile::tempdir()?;
     let proxies = [

@@ -76,7 +76,11 @@ async fn main() -> Result<()> {
                 .on("clinic"),
         )
         .serve()?;
-    let certificate = Certificate::new(&[RESOLVER])?;
+    // With every name server on the way speaking DoT, the default route for misses is iteration.
+    let name_servers = ["ns-root", "ns-tld.example", "ns-clinic.clinic.example"];
+    let certificate = Certificate::new(&[&[RESOLVER], &name_servers[..]].concat())?;
+    tree.offer_tls("root", &certificate)?;
+    tree.offer_tls("tld", &certificate)?;
     let (front, _) = tree.front("clinic", tree.backend("clinic"), &certificate)?;
     let server = tree
         .launch("pdns-server", &certificate)?
@@ -99,7 +103,7 @@ async fn main() -> Result<()> {
     println!("\n1. A hit: the resolver has {LISTED} on its list.");
     demo.look_up(&first, LISTED, "pir").await?;
     println!(
-        "\n2. A miss looks the same to the resolver. The proxy then asks the zone's server itself."
+        "\n2. A miss looks the same to the resolver. The proxy then asks the zone's server itself, over TLS."
     );
     demo.look_up(&first, UNLISTED, "iterative").await?;
     println!(
@@ -116,7 +120,10 @@ async fn main() -> Result<()> {
     demo.look_up(&second, UNLISTED, "pir").await?;
 
     let address = first.address();
-    println!("\nAll stays up until Ctrl-C. Any name under shop.example or clinic.example works:");
+    println!(
+        "\nWhere a name server has no TLS, a miss goes through public relays, which this demo lacks."
+    );
+    println!("All stays up until Ctrl-C. {LISTED} and any name under clinic.example work:");
     println!("   dig @{} -p {} {LISTED}", address.ip(), address.port());
     if std::env::args().any(|argument| argument == "--exit") {
         return Ok(());

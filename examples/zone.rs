@@ -77,7 +77,7 @@ async fn main() -> Result<()> {
 
     println!("\n4. The first user misses, so pdns-auth pushes the name to the resolver.");
     let first = launch("pdns-proxy")?
-        .args(["--server", &url])
+        .args(["--server", &url, "--on-miss", "iterate"])
         .ready()
         .await?;
     look_up(&first, "iterative").await?;

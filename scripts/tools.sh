@@ -30,9 +30,9 @@ need_crate() {
     command -v "$1" >/dev/null || cargo install --locked --root target/tools "$1" --version "$2" "${@:3}"
 }
 
-# need_quick_crate PROGRAM VERSION: unoptimised, which takes a third of the time to build.
+# need_quick_crate PROGRAM VERSION [CARGO FLAGS...]: unoptimised, which takes a third of the time to build.
 need_quick_crate() {
-    CARGO_PROFILE_DEV_DEBUG=false need_crate "$1" "$2" --debug
+    CARGO_PROFILE_DEV_DEBUG=false need_crate "$@" --debug
 }
 
 # Builds the programs in target/debug. The example gives the libraries the features that they have

@@ -65,15 +65,24 @@ impl World {
     }
 
     async fn odoh_proxy(&self, relay: &str, target: &str) -> Result<Program> {
-        self.proxy(&[
-            "--on-miss=odoh",
-            "--odoh-relay",
-            relay,
-            "--odoh-target",
-            target,
-        ])
-        .await
+        self.proxy(&odoh(relay, target)).await
     }
+
+    /// One that may fetch the target's keys directly.
+    async fn dialling_proxy(&self, relay: &str, target: &str) -> Result<Program> {
+        self.proxy(&[&odoh(relay, target)[..], &["--odoh-direct-keys"]].concat())
+            .await
+    }
+}
+
+fn odoh<'a>(relay: &'a str, target: &'a str) -> [&'a str; 5] {
+    [
+        "--on-miss=odoh",
+        "--odoh-relay",
+        relay,
+        "--odoh-target",
+        target,
+    ]
 }
 
 /// The URL without its address, so that only the relay can reach it.
@@ -219,14 +228,21 @@ async fn a_miss_outlives_the_targets_keys_but_never_goes_around_the_relay() -> R
 }
 
 #[tokio::test]
-async fn the_keys_come_directly_when_the_relay_offers_no_tunnel() -> Result<()> {
+async fn with_no_tunnel_the_keys_come_directly_only_if_the_user_allows_that() -> Result<()> {
     let world = World::start().await?;
     let target = world.target(&[]).await?;
-    let url = target.url("target.example");
+    let tap = Wiretap::start(&world.certificate, &target.url("target.example"))?;
+    let url = tap.url("target.example");
     let relay = world.relay(&url).await?;
     let no_tunnels = Wiretap::start(&world.certificate, &relay.url("relay.example"))?;
     let proxy = world
         .odoh_proxy(&no_tunnels.url("relay.example"), &url)
+        .await?;
+    assert_eq!(look_up(&proxy, "a").await?, ["odoh", "SERVFAIL"]);
+    assert!(tap.take().is_empty() && proxy.log().contains("--odoh-direct-keys"));
+
+    let proxy = world
+        .dialling_proxy(&no_tunnels.url("relay.example"), &url)
         .await?;
     assert_eq!(look_up(&proxy, "a").await?, ["odoh", "NOERROR"]);
     Ok(())
@@ -258,7 +274,7 @@ async fn the_target_fills_the_resolvers_cache_with_what_users_missed() -> Result
 #[tokio::test]
 async fn the_proxy_works_with_the_doh_proxy_crates_target() -> Result<()> {
     let world = World::start().await?;
-    let (upstream, address) = (world.proxy(&[]).await?, free_address());
+    let (upstream, address) = (world.proxy(&["--on-miss=iterate"]).await?, free_address());
     let _target = Command::new("doh-proxy")
         .args([
             "-H",
@@ -301,7 +317,9 @@ async fn the_keys_come_past_a_feigned_tunnel_and_again_at_a_fresh_start_but_not_
     let relay = world.relay(&url).await?;
     let caddy = Wiretap::start(&world.certificate, &relay.url("relay.example"))?;
     caddy.set(Conduct::FeignsTunnels);
-    let proxy = world.odoh_proxy(&caddy.url("relay.example"), &url).await?;
+    let proxy = world
+        .dialling_proxy(&caddy.url("relay.example"), &url)
+        .await?;
     assert_eq!(look_up(&proxy, "a").await?, ["odoh", "NOERROR"]);
 
     target.restart().await?;

@@ -110,7 +110,7 @@ impl World {
     async fn look_up(&self) -> Result<String> {
         let launch = self.tree.launch("pdns-proxy", &self.certificate)?;
         let proxy = launch
-            .args(["--server", &self.tap.url(RESOLVER)])
+            .args(["--on-miss=iterate", "--server", &self.tap.url(RESOLVER)])
             .ready()
             .await?;
         let shown = command("pdns-proxy", &["query", NAME], &proxy).await?;

@@ -101,6 +101,7 @@ async fn servers_without_evidence_fail_over_under_dot_and_doh_and_are_refused_un
     let [dead, tls, https] = [(); 3].map(|()| free_address());
     let _ordinary = world
         .proxy(&[
+            "--on-miss=iterate",
             &format!("--listen-tls={tls}"),
             &format!("--listen-https={https}"),
         ])

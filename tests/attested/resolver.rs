@@ -112,3 +112,13 @@ async fn a_resolver_without_a_chip_does_not_start_and_says_why() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn inspect_finds_its_host_in_the_tree_of_the_root_hints() -> Result<()> {
+    let (world, tpm) = (World::start().await?, Tpm::start().await?);
+    let resolver = world.resolver(&tpm, &[]).await?;
+    world
+        .policy("policy", &dot(&resolver).replace("=127.0.0.1", ""))
+        .await
+        .map(drop)
+}

@@ -20,6 +20,7 @@ impl World {
     pub(crate) async fn start() -> Result<Self> {
         let tree = Plan::new()
             .zone(Zone::new("clinic.example.", "* A 192.0.2.1").signed())
+            .zone(Zone::new(HOST, "@ A 127.0.0.1"))
             .serve()?;
         let certificate = Certificate::new(&[HOST])?;
         let launch = tree.launch("pdns-server", &certificate)?;

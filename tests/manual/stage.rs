@@ -6,6 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use pdns_testbed::dnscrypt::Relays;
 use pdns_testbed::{Certificate, Plan, Tpm, Tree, Zone, free_address};
 use tempfile::TempDir;
 use toml::{Table, Value};
@@ -40,6 +41,7 @@ pub(crate) struct Stage {
     /// Text in the manual, and the text that it stands for.
     pub(crate) placeholders: Vec<(String, String)>,
     pub(crate) tpm: Option<Tpm>,
+    relays: Option<Relays>,
     /// By the address or host that the manual gives.
     addresses: BTreeMap<String, SocketAddr>,
     certificate: Certificate,
@@ -59,12 +61,23 @@ impl Stage {
         Ok(Self {
             placeholders: Vec::new(),
             tpm: None,
+            relays: None,
             addresses: [(BACKEND.into(), tree.backend("hosting"))].into(),
             certificate: Certificate::new(&HOSTS.map(|(host, _)| host))?,
             tree,
             // A folder with a long name would leave no room for the path of a control socket.
             folder: tempfile::tempdir_in("/tmp")?,
         })
+    }
+
+    /// Gives proxies a directory of relays, in place of the public one.
+    pub(crate) fn start_relays(&mut self) -> Result<()> {
+        self.relays = Some(Relays::start(
+            &self.tree,
+            &self.certificate,
+            "list.example",
+        )?);
+        Ok(())
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -125,6 +138,10 @@ impl Stage {
                 None if key.is_empty() && Some(&*word) == asked.as_ref() => {}
                 None => *word = self.value(&std::mem::take(&mut key), word)?,
             }
+        }
+        if call.program == "pdns-proxy" {
+            call.arguments
+                .extend(self.relays.iter().flat_map(Relays::flags));
         }
         // `pdns-zone` asks only its members, and would take the tree's anchor for its own zone's.
         if call.is_ours() && call.program != "pdns-zone" {

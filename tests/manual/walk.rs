@@ -242,6 +242,9 @@ async fn follow(page: &Page) -> Result<()> {
     if mentions("tpm:") {
         walk.stage.tpm = Some(Tpm::start().await?);
     }
+    if mentions("pdns-proxy") {
+        walk.stage.start_relays()?;
+    }
     if !steps.is_empty() && !mentions("pdns-server --") {
         for line in RESOLVER {
             walk.run(&Pipeline::parse(line)?).await?;

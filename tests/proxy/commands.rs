@@ -33,6 +33,7 @@ async fn query_shows_the_route_with_no_proxy_running() -> Result<()> {
             "query",
             host,
             "--json",
+            "--on-miss=iterate",
             "--log-level=error",
             "--state-dir",
             &state.path().to_string_lossy(),
@@ -95,7 +96,7 @@ async fn status_counts_and_flush_forgets_one_name() -> Result<()> {
 async fn doctor_finds_interception_a_loop_a_validating_stub_and_a_taken_port() -> Result<()> {
     let world = World::listing(&[]).await?;
     let (patient, flags) = (world.proxy(&[]).await?, world.flags());
-    let arguments: Vec<_> = ["doctor"]
+    let arguments: Vec<_> = ["doctor", "--on-miss=iterate"]
         .into_iter()
         .chain(flags.iter().map(String::as_str))
         .collect();

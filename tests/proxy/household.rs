@@ -40,7 +40,10 @@ async fn status_counts_each_name_once_and_shows_who_was_refused() -> Result<()> 
     assert_eq!(refused.response_code, ResponseCode::Refused);
 
     let status = status(&proxy).await?;
-    assert_eq!(status["outward"], json!({"names": 3, "private": 1}));
+    assert_eq!(
+        status["outward"],
+        json!({"names": 3, "private": 1, "relayed": 0, "exposed": 2})
+    );
     assert_eq!(
         [
             &status["blocked_names"],
@@ -224,8 +227,8 @@ async fn each_device_has_its_lists_and_reload_takes_new_ones_or_names_what_it_ca
 
     for (text, complaint) in [
         (
-            format!("on-miss = 'refuse'\n{devices}"),
-            "on-miss needs a restart",
+            format!("on-outage = 'refuse'\n{devices}"),
+            "on-outage needs a restart",
         ),
         (format!("{devices}blok = 'ads'"), "house.toml, line 1"),
     ] {

@@ -1,7 +1,9 @@
 //! `pdns-proxy` as users run it: before the real server, a DNS tree, and `dig`.
 
 mod answers;
+mod auto;
 mod browser;
+mod clock;
 mod commands;
 mod dashboard;
 mod dns64;
@@ -10,6 +12,7 @@ mod household;
 mod lists;
 mod outages;
 mod privacy;
+mod relayed;
 mod routes;
 mod rules;
 mod service;

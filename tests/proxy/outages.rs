@@ -1,10 +1,12 @@
 //! Resolvers and name servers that go away.
 
 use anyhow::Result;
-use pdns_testbed::{Certificate, Conduct, Program, eventually};
+use pdns_testbed::dnscrypt::Directory;
+use pdns_testbed::{Certificate, Conduct, Program, Zone, eventually};
 
 use crate::ONE;
-use crate::world::{World, control, look_up, routed};
+use crate::relayed::until;
+use crate::world::{World, control, look_up, plan, routed};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_restart_of_the_server_goes_unseen() -> Result<()> {
@@ -44,7 +46,9 @@ async fn a_stub_that_gives_up_on_a_stalled_server_retries_into_the_same_private_
 #[tokio::test(flavor = "multi_thread")]
 async fn a_silent_server_makes_a_loud_miss_that_is_still_told_of_when_it_is_back() -> Result<()> {
     let world = World::listing(&["a.clinic.example", "b.clinic.example"]).await?;
-    let proxy = world.proxy(&["--outage-after=2s"]).await?;
+    let proxy = world
+        .proxy(&["--outage-after=2s", "--on-outage=miss"])
+        .await?;
     world.tap.set(Conduct::Silent);
     assert_eq!(look_up(&proxy, "a.clinic.example").await?, ONE);
     assert!(!control(&proxy, &["status"]).await?.0);
@@ -151,6 +155,7 @@ async fn a_forgotten_pin_sends_no_name_elsewhere() -> Result<()> {
 async fn distrustful(world: &World, server: &str, trust: Vec<String>) -> Result<Program> {
     let mut proxy = Program::launch("pdns-proxy")?
         .args([world.tree.flags(), trust].concat())
+        .args(["--on-miss=iterate", "--on-outage=miss"])
         .args(["--outage-after=1s", "--server", server])
         .spawn()?;
     proxy.wait_for("/healthz").await?;
@@ -183,6 +188,45 @@ async fn an_expired_answer_is_served_when_no_fresh_one_comes() -> Result<()> {
     sees(&format!("{ONE} EDE 3")).await?;
     zone(false);
     sees(ONE).await.map(drop)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_hot_name_is_served_past_its_time_where_a_lookup_is_refused() -> Result<()> {
+    let flags = ["--hot=1", "--min-ttl=15s"];
+    let mut world = World::new(plan().serve()?, &["brief.clinic.example"], &flags).await?;
+    let proxy = world.proxy(&["--outage-after=1s"]).await?;
+    until(&proxy, "/hot_names", |it| *it == 1).await?;
+    world.server.kill();
+    eventually("it has expired, and is still served", async || {
+        let (_, shown) = control(&proxy, &["query", "brief.clinic.example"])
+            .await
+            .ok()?;
+        (shown.contains(ONE) && shown.contains("has expired")).then_some(())
+    })
+    .await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_resolver_is_found_at_its_other_address_or_else_by_its_name() -> Result<()> {
+    let tree = plan()
+        .zone(Zone::new("pir.example.", "@ A 127.0.0.1"))
+        .serve()?;
+    let world = World::new(tree, &["a.clinic.example"], &[]).await?;
+    let port = world.server.address().port();
+    // Its old address has gone to a stranger.
+    let stranger = Certificate::new(&["stranger.example"])?.tls()?;
+    let _stranger = Directory::start(([127, 0, 0, 3], port).into(), &stranger)?;
+    for (ways, is_looked_up) in [("127.0.0.1", false), ("lookup", true)] {
+        let server = format!("--server=https://pir.example:{port}=127.0.0.2,127.0.0.3,{ways}");
+        let launch = world.tree.launch("pdns-proxy", &world.certificate)?;
+        let proxy = launch.args([&server, "--on-miss=iterate"]).ready().await?;
+        assert_eq!(look_up(&proxy, "a.clinic.example").await?, ONE);
+        assert_eq!(
+            world.take_heard().contains(&"pir.example.".into()),
+            is_looked_up
+        );
+    }
+    Ok(())
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -56,7 +56,7 @@ async fn the_resolver_sees_the_same_for_a_hit_a_miss_a_failure_and_a_spoiled_slo
     });
     world.take_requests();
     let mut views = Vec::new();
-    for (host, conduct, code, hits) in [
+    for (host, conduct, code, is_unheard) in [
         ("hit.clinic.example", Conduct::Honest, NoError, true),
         ("miss.clinic.example", Conduct::Honest, NoError, false),
         ("alias.clinic.example", Conduct::Honest, ServFail, false),
@@ -64,8 +64,8 @@ async fn the_resolver_sees_the_same_for_a_hit_a_miss_a_failure_and_a_spoiled_slo
         (
             "spoiled.clinic.example",
             Conduct::SpoilsAnswers,
-            NoError,
-            false,
+            ServFail,
+            true,
         ),
     ] {
         world.tap.set(conduct);
@@ -73,7 +73,7 @@ async fn the_resolver_sees_the_same_for_a_hit_a_miss_a_failure_and_a_spoiled_slo
         for _ in 0..2 {
             assert_eq!(browse(&proxy, host).await?, code, "{host}");
         }
-        assert_eq!(world.take_heard().is_empty(), hits, "{host}");
+        assert_eq!(world.take_heard().is_empty(), is_unheard, "{host}");
         ask(&proxy, host, TXT).await?;
         let view = |(request, response): Tapped| {
             let connection = *request.extensions().get::<SocketAddr>().unwrap();
@@ -90,7 +90,6 @@ async fn the_resolver_sees_the_same_for_a_hit_a_miss_a_failure_and_a_spoiled_slo
         views.extend(seen);
     }
     assert!(views.iter().all(|view| *view == views[0]), "{views:#?}");
-    assert_eq!(look_up(&proxy, "spoiled.clinic.example").await?, ONE);
     let (healthy, status) = control(&proxy, &["status"]).await?;
     assert!(
         !healthy
@@ -179,7 +178,13 @@ async fn no_name_or_name_server_is_written_down_at_any_log_level() -> Result<()>
             .any(|word| written.contains(word)),
         "{written}"
     );
-    assert_eq!(std::fs::read_dir(proxy.path("state"))?.count(), 0);
+    for file in std::fs::read_dir(proxy.path("state"))? {
+        let text = std::fs::read_to_string(file?.path())?;
+        assert!(
+            text.split_whitespace().all(|it| it.parse::<u32>().is_ok()),
+            "more than the time is kept: {text}"
+        );
+    }
     Ok(())
 }
 

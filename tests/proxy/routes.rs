@@ -158,7 +158,7 @@ async fn the_resolvers_own_address_is_looked_up_by_the_route_for_misses() -> Res
         world.server.address().port()
     );
     let proxy = (world.tree.launch("pdns-proxy", &world.certificate)?)
-        .args([url])
+        .args([&url, "--on-miss=iterate"])
         .ready()
         .await?;
     eventually("it is healthy", async || {
@@ -182,12 +182,14 @@ async fn a_slow_clock_stops_no_encrypted_route_but_an_expired_certificate_does()
                 .args([
                     &format!("--server=https://{}", free_address()),
                     "--outage-after=1s",
+                    "--on-outage=miss",
                 ])
                 .args(flags)
                 .spawn()
         };
         let https = free_address();
-        let mut upstream = in_an_outage(&[&format!("--listen-https={https}")])?;
+        let mut upstream =
+            in_an_outage(&["--on-miss=iterate", &format!("--listen-https={https}")])?;
         upstream.wait_for("/healthz").await?;
         let doh = format!("--doh=https://pir.example:{}=127.0.0.1", https.port());
         let mut proxy = in_an_outage(&["--on-miss=doh", &doh])?;

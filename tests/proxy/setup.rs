@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use pdns_daemon::Link;
+use pdns_testbed::dnscrypt::{Passes, Relays};
 use pdns_testbed::{Program, Tree, binary, eventually};
 
 use crate::ONE;
@@ -70,7 +71,11 @@ async fn a_link_makes_a_configuration_whose_token_works_until_it_is_revoked() ->
 
     std::fs::write(&file, "# mine")?;
     std::fs::write(folder.path().join("ads"), "ads.clinic.example")?;
-    let flags = [tree.flags(), vec!["--block=ads".into()]].concat();
+    let flags = [
+        tree.flags(),
+        vec!["--block=ads".into(), "--on-miss=iterate".into()],
+    ]
+    .concat();
     let (worked, output) = set_up(&link.to_text(), &file, &flags).await?;
     assert!(
         worked && output.contains("zone's server") && output.contains("--on-miss"),
@@ -198,7 +203,12 @@ async fn a_certificate_that_an_authority_vouches_for_is_not_pinned() -> Result<(
     assert_eq!(link.server.to_string(), world.server.url("pir.example"));
     for (authority, is_pinned) in [(world.certificate.flags(), false), (Vec::new(), true)] {
         let file = folder.path().join(format!("{is_pinned}.toml"));
-        let flags = [world.tree.flags(), authority].concat();
+        let flags = [
+            world.tree.flags(),
+            authority,
+            vec!["--on-miss=refuse".into()],
+        ]
+        .concat();
         let (worked, output) = set_up(&link.to_text(), &file, &flags).await?;
         assert!(worked, "{output}");
         assert_eq!(
@@ -207,5 +217,63 @@ async fn a_certificate_that_an_authority_vouches_for_is_not_pinned() -> Result<(
         );
         assert_eq!(look_up(&configured(&file).await?, HELD).await?, ONE);
     }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_set_up_tries_a_miss_assumes_nothing_if_no_relay_answers_and_keeps_edits() -> Result<()> {
+    let (world, folder) = (World::listing(&[HELD]).await?, tempfile::tempdir()?);
+    let relays = Relays::start(&world.tree, &world.certificate, "pir.example")?;
+    let (link, file) = (
+        invite(&world.server, &[]).await?.to_text(),
+        folder.path().join("proxy.toml"),
+    );
+    let flags = [
+        world.tree.flags(),
+        world.certificate.flags(),
+        relays.flags(),
+    ]
+    .concat();
+    let (worked, output) = set_up(&link, &file, &flags).await?;
+    assert!(
+        worked && output.contains("did not see your address"),
+        "{output}"
+    );
+    let edited = format!(
+        "# mine\nquery-log = 77\n{}",
+        std::fs::read_to_string(&file)?
+    );
+    assert!(
+        edited.contains("=127.0.0.1,lookup") && !edited.contains("on-miss"),
+        "{edited}"
+    );
+    std::fs::write(&file, &edited)?;
+
+    relays.relays.iter().for_each(|it| it.set(Passes::Nothing));
+    let (worked, output) = set_up(&link, &file, &[]).await?;
+    assert!(
+        !worked && output.contains("no relay answers") && output.contains("iterate"),
+        "{output}"
+    );
+    assert_eq!(std::fs::read_to_string(&file)?, edited);
+
+    // `script` gives it a terminal, at which it asks.
+    let setup = format!(
+        "{} setup {link} --write proxy.toml",
+        binary("pdns-proxy")?.display()
+    );
+    let mut asked = Command::new("sh");
+    asked
+        .args(["-c", r#"echo Refuse | script -qec "$0" /dev/null"#, &setup])
+        .current_dir(&folder);
+    let (worked, output) = run(asked).await?;
+    assert!(
+        worked && output.contains("Type one of those words"),
+        "{output}"
+    );
+    assert_eq!(
+        std::fs::read_to_string(&file)?,
+        edited + "on-miss = \"refuse\"\n"
+    );
     Ok(())
 }

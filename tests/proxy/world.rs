@@ -43,7 +43,15 @@ impl World {
     }
 
     pub(crate) async fn new(tree: Tree, names: &[&str], flags: &[&str]) -> Result<Self> {
-        let certificate = Certificate::new(&["pir.example"])?;
+        Self::certified(tree, Certificate::new(&["pir.example"])?, names, flags).await
+    }
+
+    pub(crate) async fn certified(
+        tree: Tree,
+        certificate: Certificate,
+        names: &[&str],
+        flags: &[&str],
+    ) -> Result<Self> {
         let mut server = Program::launch("pdns-server")?.args([
             "--name=pir.example",
             "--cache-size=1MiB",
@@ -76,12 +84,23 @@ impl World {
         .concat()
     }
 
+    /// A proxy that iterates, so that the tree shows what it lets out.
     pub(crate) fn launch(&self) -> Result<Launch> {
+        Ok(self.launch_as_is()?.args(["--on-miss=iterate"]))
+    }
+
+    /// One at default flags.
+    pub(crate) fn launch_as_is(&self) -> Result<Launch> {
         Ok(Program::launch("pdns-proxy")?.args(self.flags()))
     }
 
+    /// It iterates, unless `flags` choose a route.
     pub(crate) async fn proxy(&self, flags: &[&str]) -> Result<Program> {
-        self.launch()?.args(flags).ready().await
+        let launch = match flags.iter().any(|it| it.starts_with("--on-miss")) {
+            true => self.launch_as_is(),
+            false => self.launch(),
+        };
+        launch?.args(flags).ready().await
     }
 
     /// The requests that reached the resolver since the last call.

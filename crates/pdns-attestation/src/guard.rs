@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures_util::future::BoxFuture;
+use pdns_https::internal::now;
 use pdns_https::{Endpoint, Stream, Trust};
 use pdns_transport::{Error as Failure, Handshake, Secured, Standing};
 
@@ -99,21 +100,21 @@ impl Guard {
     async fn admit(&self, stream: Box<dyn Stream>, server: &Endpoint) -> Result<Secured, Failure> {
         let visit = Visit::begin(stream, server, &self.trust).await?;
         let verdict = Ground::Verdict(visit.identity());
-        let (stream, ground) = match self.judge(&verdict, SystemTime::now()) {
+        let (stream, ground) = match self.judge(&verdict, now(&self.trust)) {
             Ok(()) => (visit.skip().await?, verdict),
             Err(_) => {
                 let (stream, testimony) = visit.prove(&self.vendors).await?;
-                (stream, Ground::Evidence(testimony, SystemTime::now()))
+                (stream, Ground::Evidence(testimony, now(&self.trust)))
             }
         };
         // At the start and after sleep the list is still on its way.
         if let (Err(Error::NoList(_)), Some(subscription)) =
-            (self.judge(&ground, SystemTime::now()), &self.subscription)
+            (self.judge(&ground, now(&self.trust)), &self.subscription)
         {
             subscription.settled().await;
         }
         let (guard, odoh_configs) = (self.clone(), ground.identity().claims.odoh_keys());
-        let standing = Standing::new(move || Ok(guard.judge(&ground, SystemTime::now())?));
+        let standing = Standing::new(move || Ok(guard.judge(&ground, now(&guard.trust))?));
         standing.check()?;
         Ok(Secured {
             stream,

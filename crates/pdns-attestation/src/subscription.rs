@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use pdns_daemon::StateDir;
-use pdns_https::internal::over_tls;
+use pdns_https::internal::{now, over_tls};
 use pdns_https::{Dialer, Endpoint, Trust};
 use pdns_transport::Error as Failure;
 use tokio::sync::watch;
@@ -128,9 +128,8 @@ impl Subscription {
 
     /// Waits until there is a list in force, or a reason why not.
     pub(crate) async fn settled(&self) {
-        let is_settled = |latest: &Latest| {
-            latest.failure.is_some() || latest.in_force(SystemTime::now()).is_ok()
-        };
+        let is_settled =
+            |latest: &Latest| latest.failure.is_some() || latest.in_force(now(&self.trust)).is_ok();
         let _ = self.latest.subscribe().wait_for(is_settled).await;
     }
 
@@ -147,7 +146,7 @@ impl Subscription {
         if !response.status().is_success() {
             return Err(pdns_https::Error::Status(response.status()).into());
         }
-        let list = List::verify(response.body(), &service, self.publisher, SystemTime::now())?;
+        let list = List::verify(response.body(), &service, self.publisher, now(&self.trust))?;
         if let Some(earlier) = &self.latest.borrow().list {
             list.check_follows(earlier)?;
         }

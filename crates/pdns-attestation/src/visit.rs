@@ -5,7 +5,7 @@
 
 use std::time::SystemTime;
 
-use pdns_https::internal::{handshake_error, server_name, unauthenticated, verifier};
+use pdns_https::internal::{handshake_error, now, server_name, unauthenticated, verifier};
 use pdns_https::{Endpoint, Stream, Trust};
 use pdns_transport::{Error as Failure, channel_binding};
 use rustls::AlertDescription::NoApplicationProtocol;
@@ -28,6 +28,7 @@ pub(crate) const WANT_EVIDENCE: u8 = 1;
 pub struct Visit {
     stream: TlsStream<Box<dyn Stream>>,
     certificate: Attested,
+    began: SystemTime,
 }
 
 impl Visit {
@@ -59,6 +60,7 @@ impl Visit {
         Ok(Self {
             stream,
             certificate,
+            began: now(trust),
         })
     }
 
@@ -78,7 +80,7 @@ impl Visit {
         // Asked first, so that the server's chip works while we do.
         self.say(WANT_EVIDENCE).await?;
         let Attested { key, evidence, .. } = self.certificate;
-        evidence.verify(key, None, vendors, SystemTime::now())?;
+        evidence.verify(key, None, vendors, self.began.max(SystemTime::now()))?;
 
         let binding = channel_binding(self.stream.get_ref().1)?;
         let withheld = |_| Error::Withheld;
@@ -88,7 +90,12 @@ impl Visit {
             collateral: evidence.collateral,
             ..Evidence::parse(&bytes)?
         };
-        let testimony = fresh.verify(key, Some(&binding), vendors, SystemTime::now())?;
+        let testimony = fresh.verify(
+            key,
+            Some(&binding),
+            vendors,
+            self.began.max(SystemTime::now()),
+        )?;
         Ok((Box::new(self.stream), testimony))
     }
 

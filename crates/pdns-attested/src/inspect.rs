@@ -1,11 +1,13 @@
 //! Showing a person what a server, or a saved report, proves.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use pdns_attestation::{Kind, Platform, Policy, Testimony, Vendors, Visit};
 use pdns_daemon::{Flags, text};
 use pdns_https::{Dialer, Endpoint, Trust};
+use pdns_recursor::Recursor;
 use pdns_transport::Error;
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -18,14 +20,24 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 const ABOUT_TPMS: &str =
     "Nothing shows that this key is in a real TPM, and a TPM hides no memory from its owner.";
 
+/// Hosts are looked up by the system, unless `--root-hints` names a DNS tree of its own.
+pub(crate) fn dialer(flags: &Flags) -> Result<Dialer> {
+    if flags.root_hints.is_none() {
+        return Ok(Dialer::Direct);
+    }
+    let recursor = Recursor::builder(flags.roots()?).build(flags.network());
+    Ok(Dialer::Lookup(Arc::new(recursor)))
+}
+
 /// What `server` proves on a new connection.
 pub(crate) async fn testimony(
     server: &Endpoint,
+    dialer: &Dialer,
     trust: &Trust,
     deadline: Duration,
 ) -> Result<Testimony, Error> {
     let visit = async {
-        let visit = Visit::begin(Dialer::Direct.dial(server).await?, server, trust).await?;
+        let visit = Visit::begin(dialer.dial(server).await?, server, trust).await?;
         Ok(visit.prove(&Vendors::default()).await?.1)
     };
     timeout(deadline, visit).await?
@@ -33,7 +45,8 @@ pub(crate) async fn testimony(
 
 pub(crate) async fn server(args: &InspectArgs, flags: &Flags) -> Result<String> {
     let place = args.server.host_and_port();
-    let testimony = testimony(&args.server, &flags.trust_unless(&args.pin)?, DEADLINE).await;
+    let (dialer, trust) = (dialer(flags)?, flags.trust_unless(&args.pin)?);
+    let testimony = testimony(&args.server, &dialer, &trust, DEADLINE).await;
     let testimony = testimony.with_context(|| format!("cannot inspect {place}"))?;
     let (platform, claims) = (&testimony.platform, &testimony.identity.claims);
     let caveat = |mark| match platform.kind {

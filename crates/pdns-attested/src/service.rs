@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use http::{Method, Request, Response, StatusCode};
 use pdns_attestation::{Claims, Identity, LIST_PATH, List, Prover, PublicKey, References, Role};
 use pdns_daemon::{Daemon, Starting, text};
-use pdns_https::{Endpoint, Trust};
+use pdns_https::{Dialer, Endpoint, Trust};
 use pdns_transport::https::{self, Body, ServerLimits, status, typed};
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use tokio::sync::watch;
@@ -33,6 +33,7 @@ pub(crate) async fn run(args: &Args, own: &ServiceArgs) -> Result<()> {
         "--watch takes at most {} servers",
         List::MAX_VERDICTS
     );
+    let dialer = inspect::dialer(&args.flags)?;
     let (references, trust) = (
         read(&own.references, own.publisher, 0)?,
         args.flags.trust()?,
@@ -81,6 +82,7 @@ pub(crate) async fn run(args: &Args, own: &ServiceArgs) -> Result<()> {
             })
             .collect(),
         trust,
+        dialer,
         lifetime: own.lifetime,
         prover,
     };
@@ -113,6 +115,7 @@ struct Editor {
     file_trouble: Option<String>,
     watched: Vec<Watched>,
     trust: Trust,
+    dialer: Dialer,
     lifetime: Duration,
     prover: Arc<Prover>,
 }
@@ -143,7 +146,7 @@ impl Editor {
             let checks = self
                 .watched
                 .iter_mut()
-                .map(|watched| watched.check(references, &self.trust, deadline));
+                .map(|watched| watched.check(references, &self.dialer, &self.trust, deadline));
             let passed = Vec::from_iter(join_all(checks).await.into_iter().flatten());
 
             let is_in_force = references.check_time(began).is_ok();
@@ -185,10 +188,11 @@ impl Watched {
     async fn check(
         &mut self,
         references: &References,
+        dialer: &Dialer,
         trust: &Trust,
         deadline: Duration,
     ) -> Option<Identity> {
-        let checked = inspect::testimony(&self.server, trust, deadline)
+        let checked = inspect::testimony(&self.server, dialer, trust, deadline)
             .await
             .and_then(|testimony| {
                 references.policy().judge(&testimony)?;

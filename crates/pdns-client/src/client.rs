@@ -12,7 +12,7 @@ use pdns_wire::http::{
     MANIFEST_CHANGED, NAMES_PATH, NAMES_TYPE, PUSH_PATH, PUSH_TYPE, QUERY_PATH, QUERY_TYPE,
     UNKNOWN_KEY,
 };
-use pdns_wire::{Acknowledgement, Manifest, NameBatch, Push};
+use pdns_wire::{Acknowledgement, Manifest, NameBatch, Push, Timestamp};
 
 use crate::Error;
 use crate::compute::{compute, prepare};
@@ -142,6 +142,11 @@ impl Client {
         Some(self.session().open_key()?.reader.protocol())
     }
 
+    /// The time by the resolver's clock, while it is connected.
+    pub fn resolver_time(&self) -> Option<Timestamp> {
+        Some(self.session().open_link()?.clock().now())
+    }
+
     /// Whether the key is on its way. It takes a slow link many seconds, and is no sign of trouble.
     pub fn is_uploading_key(&self) -> bool {
         self.session().uploading.load(Relaxed)
@@ -206,6 +211,12 @@ impl Client {
     /// The live entry for `name` in the hot list, or that of a pattern that covers it. It sends nothing.
     pub fn hot(&self, name: &Name) -> Option<Hit> {
         self.0.hot.find(name)
+    }
+
+    /// What the last hot list said of `name`, for up to a day after it came. It stands in when no
+    /// fresh answer can be had (RFC 8767), and sends nothing.
+    pub fn hot_expired(&self, name: &Name) -> Option<Hit> {
+        self.0.hot.find_expired(name)
     }
 
     /// How many names the hot list holds; none while it is stale.

@@ -57,12 +57,17 @@ impl Hot {
     pub(crate) fn find(&self, name: &Name) -> Option<Hit> {
         let Held { list, clock, .. } = self.held.lock().clone()?;
         let now = clock.now();
-        let find = |name: &Name| list.find(&list.salt().digest(name));
-        // A name that has an entry, live or not, is an exception to its parent's pattern.
-        let entry = find(name).or_else(|| find(&name.clone().into_wildcard()))?;
+        let entry = entry_for(&list, name)?;
         let is_usable = !list.is_stale(now) && entry.is_live(now);
         (is_usable && is_vouched_for(entry, name, now.since(list.version())))
             .then(|| Hit::new(name.clone(), entry.clone(), now))
+    }
+
+    pub(crate) fn find_expired(&self, name: &Name) -> Option<Hit> {
+        let Held { list, clock, .. } = self.held.lock().clone()?;
+        let (entry, then) = (entry_for(&list, name)?, list.version());
+        let is_recent = u64::from(clock.now().since(then)) < DAY.as_secs();
+        (is_recent && entry.is_live(then)).then(|| Hit::new(name.clone(), entry.clone(), then))
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -165,6 +170,12 @@ impl Hot {
         });
         Ok(())
     }
+}
+
+/// A name that has an entry, live or not, is an exception to its parent's pattern.
+fn entry_for<'a>(list: &'a HotList, name: &Name) -> Option<&'a Entry> {
+    let find = |name: &Name| list.find(&list.salt().digest(name));
+    find(name).or_else(|| find(&name.clone().into_wildcard()))
 }
 
 /// Whether a list that is `age` seconds old still speaks for `entry`. A lasting one has no expiry,

@@ -29,7 +29,7 @@ const HOT_LIST_DEADLINE: Duration = Duration::from_secs(60);
 pub(crate) enum Client {
     Udp(SocketAddr),
     Dot(Network, SocketAddr),
-    Doh(DohClient),
+    Doh(Box<DohClient>),
     Odoh(Box<OdohClient>),
 }
 
@@ -133,11 +133,11 @@ impl Contender {
         let client = Arc::new(match resolver.peer {
             Some(Peer::Udp) => Client::Udp((address, 53).into()),
             Some(Peer::Dot) => Client::Dot(Network::default(), (address, 853).into()),
-            Some(Peer::Doh) => Client::Doh(DohClient::new(pdns_https::Client::new(
+            Some(Peer::Doh) => Client::Doh(Box::new(DohClient::new(pdns_https::Client::new(
                 endpoint,
                 trust,
                 Dialer::Direct,
-            ))),
+            )))),
             Some(Peer::Odoh) => Client::Odoh(Box::new(OdohClient::new(
                 Services::url(&resolver.entrance).parse()?,
                 endpoint,
@@ -145,7 +145,8 @@ impl Contender {
                 Dialer::Direct,
             )?)),
             None => {
-                let flags = format!("--server {url} {proxy_flags}");
+                let relays = resolver.relays.as_ref().map_or("", |it| &it.flags);
+                let flags = format!("--server {url} {relays} {proxy_flags}");
                 proxy = Some(services.pdns(&user, "proxy", &flags)?);
                 Client::Udp((Ipv4Addr::LOCALHOST, 53).into())
             }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::capture::{Packet, Role, sites_in};
 use crate::contender::Contender;
 use crate::outcome::{Outcome, Route, Sample, bytes_of};
+use crate::relays::Relays;
 use crate::report::{Report, progress};
 use crate::resolver::{Peer, Resolver};
 use crate::services::{HELD_QUESTIONS, Services};
@@ -42,7 +43,12 @@ pub(crate) fn run(
     for (label, mib) in [("PDNS", small), (&larger, large)] {
         let host = services.resolver_host()?;
         let server = services.full_server(&host, mib, &flags)?;
-        let resolver = Resolver::pdns(label, host, server);
+        let resolver = Resolver::pdns(
+            label,
+            host,
+            server.into(),
+            Relays::start(services, HELD_QUESTIONS)?,
+        );
         let contender = Contender::new(services, &resolver, "")?;
         contender.await_hot_list(services)?;
         contenders.push(contender);
@@ -118,8 +124,9 @@ fn sample(site: Site, millis: f64, contender: &Contender, packets: &[Packet]) ->
     let received = packets.iter().filter(|packet| packet.to == user);
     let is_answered = contender.resolver.peer.is_some()
         || received.map(|packet| packet.bytes.len()).sum::<usize>() > LEAST_ANSWER_BYTES;
-    let route = if sent().any(|packet| matches!(packet.to_role, Role::Tld | Role::Authority)) {
-        Route::Iterative
+    let is_proxy = contender.resolver.peer.is_none();
+    let route = if is_proxy && is_answered && sent().any(|packet| packet.to_role == Role::Relay) {
+        Route::Relayed
     } else if is_answered {
         Route::Resolver
     } else {

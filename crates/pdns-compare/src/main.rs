@@ -13,6 +13,7 @@ mod network;
 mod outcome;
 mod pages;
 mod plot;
+mod relays;
 mod report;
 mod resolver;
 mod services;

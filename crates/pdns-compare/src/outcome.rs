@@ -13,8 +13,8 @@ pub(crate) enum Route {
     Hot,
     /// To the resolver or its relay, and no further from the user.
     Resolver,
-    /// The user's machine asked authoritative servers.
-    Iterative,
+    /// On to a relay, after a miss.
+    Relayed,
 }
 
 pub(crate) struct Sample {

@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use crate::capture::Role;
 use crate::host::{Host, Program};
-use crate::services::{CERTIFICATE, KEY, SERVER_NAME, Services};
+use crate::relays::Relays;
+use crate::services::{CERTIFICATE, KEY, LOGGING, SERVER_NAME, Services};
 
 /// A way to reach Unbound.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +37,9 @@ pub(crate) struct Resolver {
     /// Where users connect: the same host, or a relay before it.
     pub(crate) entrance: Host,
     /// For a peer, Unbound comes first.
-    programs: Vec<Program>,
+    programs: Vec<Arc<Program>>,
+    /// For the misses of a proxy.
+    pub(crate) relays: Option<Relays>,
 }
 
 impl Resolver {
@@ -49,9 +52,7 @@ impl Resolver {
     ) -> Result<Arc<Self>> {
         let host = services.resolver_host()?;
         let (address, mut entrance) = (host.address(), host.clone());
-        // The default caches of 4 MB would drop answers that it is meant to hold.
-        let mut settings =
-            "log-queries: yes\n msg-cache-size: 128m\n rrset-cache-size: 256m".to_owned();
+        let mut settings = LOGGING.to_owned();
         if peer == Peer::Doh {
             settings += &format!("\n interface: {address}@443");
         }
@@ -74,17 +75,19 @@ impl Resolver {
             peer: Some(peer),
             host,
             entrance,
-            programs,
+            programs: programs.into_iter().map(Arc::new).collect(),
+            relays: None,
         }))
     }
 
-    pub(crate) fn pdns(label: &str, host: Host, server: Program) -> Arc<Self> {
+    pub(crate) fn pdns(label: &str, host: Host, server: Arc<Program>, relays: Relays) -> Arc<Self> {
         Arc::new(Self {
             label: label.into(),
             peer: None,
             entrance: host.clone(),
             host,
             programs: vec![server],
+            relays: Some(relays),
         })
     }
 

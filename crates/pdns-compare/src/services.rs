@@ -18,6 +18,9 @@ pub(crate) const CERTIFICATE: &str = "certificate.pem";
 pub(crate) const KEY: &str = "key.pem";
 /// In dnsperf's form, the questions whose answers every Unbound holds unless it is given others.
 pub(crate) const HELD_QUESTIONS: &str = "held.dnsperf";
+/// For an Unbound whose queries are read afterwards. The default caches of 4 MB would drop answers
+/// that it is meant to hold.
+pub(crate) const LOGGING: &str = "log-queries: yes\n msg-cache-size: 128m\n rrset-cache-size: 256m";
 const TLS: &str = "--tls-cert certificate.pem --tls-key key.pem";
 const CURL: &str = "curl -sf --noproxy '*'";
 const ADMIN: &str = "127.0.0.1:9153";

@@ -53,7 +53,7 @@ pub(crate) fn latency(workload: &Workload, outcomes: &[Outcome]) -> Table {
 
 pub(crate) fn privacy(workload: &Workload, outcomes: &[Outcome]) -> Table {
     let mut table = Table::new(&format!(
-        "of {} names | local cache | hot list | resolver | iterative | read on the path | by the resolver | by the TLD | by the zone's server",
+        "of {} names | local cache | hot list | resolver | relayed miss | read on the path | by the resolver | by the TLD | by the zone's server",
         workload.lookups.len()
     ));
     for Outcome {
@@ -75,7 +75,7 @@ pub(crate) fn privacy(workload: &Workload, outcomes: &[Outcome]) -> Table {
             100.0 * workload.local_share,
             share(Route::Hot),
             share(Route::Resolver),
-            share(Route::Iterative),
+            share(Route::Relayed),
             seen.on_the_path.len(),
             seen.by_the_resolver.len(),
             seen.by_the_tld.len(),

@@ -57,7 +57,7 @@ impl Link {
     pub fn to_text(&self) -> String {
         let mut text = format!("{SCHEME}{}/{VERSION}", self.server.authority());
         let is_named = self.server.host().parse::<IpAddr>().is_err();
-        if let Some(address) = self.server.address().filter(|_| is_named) {
+        for address in self.server.addresses().filter(|_| is_named) {
             text += &format!("/at={address}");
         }
         let pin = self.pin.to_string().replace('+', "-").replace('/', "_");
@@ -93,7 +93,11 @@ impl FromStr for Link {
         };
 
         let field = |key| fields.iter().find_map(|field| field.strip_prefix(key));
-        let at = field("at=").map_or(String::new(), |address| format!("={address}"));
+        let addresses = Vec::from_iter(fields.iter().filter_map(|it| it.strip_prefix("at=")));
+        let at = match addresses.is_empty() {
+            true => String::new(),
+            false => format!("={}", addresses.join(",")),
+        };
         let token = field("token=");
         if token.is_some_and(|it| it.is_empty() || !it.bytes().all(|it| it.is_ascii_alphanumeric()))
         {
@@ -132,6 +136,7 @@ mod tests {
         for server in [
             "https://pir.example",
             "https://pir.example:8443=2001:db8::1",
+            "https://pir.example=192.0.2.1,2001:db8::1",
             "https://[2001:db8::1]:8443",
         ] {
             let (link, text) = (link(server), link(server).to_text());

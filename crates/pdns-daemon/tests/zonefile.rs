@@ -126,5 +126,5 @@ fn hints_and_anchors_must_hold_something() {
         let error = roots(&[flag, file.path().to_str().unwrap()]).unwrap_err();
         assert!(error.to_string().contains(lack), "{error}");
     }
-    assert_eq!(roots(&[]).unwrap().hints.0.len(), 26);
+    assert_eq!(roots(&[]).unwrap().hints.addresses.len(), 26);
 }

@@ -10,6 +10,7 @@
 //! | read a master file | [`zonefile`] |
 //! | say where the DNS begins | [`Roots`] |
 
+mod domain;
 pub mod message;
 mod packet;
 mod reply;
@@ -17,6 +18,7 @@ mod roots;
 pub mod text;
 pub mod zonefile;
 
+pub use domain::domain_of;
 pub use packet::{Key, Packet, Rejection, flag};
 pub use reply::{Encoded, Note, Protocol, Reply};
 pub use roots::{AnchorLog, RootHints, Roots, TrustAnchors};

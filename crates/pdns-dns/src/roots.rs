@@ -56,9 +56,14 @@ pub struct Roots {
     pub allow_private_servers: bool,
 }
 
-/// The addresses of the root's servers.
+/// The root's servers.
 #[derive(Clone, Debug)]
-pub struct RootHints(pub Vec<IpAddr>);
+pub struct RootHints {
+    /// Where they are.
+    pub addresses: Vec<IpAddr>,
+    /// The names that their certificates would hold.
+    pub hosts: Vec<Name>,
+}
 
 impl RootHints {
     /// The addresses that `records` give for the root's name servers, if they give any.
@@ -73,19 +78,21 @@ impl RootHints {
         let glue = records
             .iter()
             .filter(|record| hosts.is_empty() || hosts.contains(&record.name));
-        let addresses = Vec::from_iter(glue.filter_map(|record| record.data.ip_addr()));
-        (!addresses.is_empty()).then_some(Self(addresses))
+        let (addresses, hosts): (Vec<_>, HashSet<_>) = glue
+            .filter_map(|record| Some((record.data.ip_addr()?, record.name.clone())))
+            .unzip();
+        let hosts = hosts.into_iter().collect();
+        (!addresses.is_empty()).then_some(Self { addresses, hosts })
     }
 }
 
 impl Default for RootHints {
     fn default() -> Self {
-        Self(
-            PUBLIC_ROOT
-                .iter()
-                .flat_map(|address| address.parse())
-                .collect(),
-        )
+        let host = |letter| Name::from_ascii(format!("{letter}.root-servers.net."));
+        Self {
+            addresses: PUBLIC_ROOT.iter().flat_map(|it| it.parse()).collect(),
+            hosts: ('a'..='m').flat_map(host).collect(),
+        }
     }
 }
 

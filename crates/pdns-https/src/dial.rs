@@ -6,10 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::{BoxFuture, FutureExt, select_ok};
+use futures_util::future::BoxFuture;
 use http::{Request, Response};
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use tokio_socks::tcp::Socks5Stream;
@@ -17,6 +16,7 @@ use tokio_util::io::{InspectReader, InspectWriter};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::connection::Connection;
+use crate::race::{first_to_work, insist};
 use crate::stream::{Redial, Stream};
 use crate::tcp::connect;
 use crate::{Endpoint, Error, Trust};
@@ -25,10 +25,6 @@ use crate::{Endpoint, Error, Trust};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Tor waits two minutes for a circuit (`SocksTimeout`), and then says why it has none.
 const SOCKS_TIMEOUT: Duration = Duration::from_secs(140);
-/// How long one address is tried before the next joins in (RFC 8305 §5).
-const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
-/// More would not get their turn before the deadline.
-const MAX_ADDRESSES: usize = 8;
 
 /// Finds a host's addresses, for a program that cannot ask the system because it is the system's
 /// resolver.
@@ -62,8 +58,8 @@ impl Dialer {
     ) -> BoxFuture<'a, Result<Box<dyn Stream>, Error>> {
         let (host, port) = (endpoint.host(), endpoint.port());
         Box::pin(async move {
-            let stream: Box<dyn Stream> = match (self, endpoint.address()) {
-                (Self::Metered(dialer, bytes), _) => {
+            let stream: Box<dyn Stream> = match self {
+                Self::Metered(dialer, bytes) => {
                     let bytes = Arc::clone(bytes);
                     let count = move |passed: &[u8]| {
                         bytes.fetch_add(passed.len() as u64, Ordering::Relaxed);
@@ -71,8 +67,8 @@ impl Dialer {
                     let stream = InspectReader::new(dialer.dial(endpoint).await?, count.clone());
                     Box::new(InspectWriter::new(stream, count))
                 }
-                (Self::Tunnel(proxy), _) => proxy.connection().await?.tunnel(endpoint).await?,
-                (Self::Socks(proxy), _) => {
+                Self::Tunnel(proxy) => proxy.connection().await?.tunnel(endpoint).await?,
+                Self::Socks(proxy) => {
                     let (socket, password) = (connect(*proxy).await?, random_password()?);
                     Box::new(
                         Socks5Stream::connect_with_password_and_socket(
@@ -84,19 +80,39 @@ impl Dialer {
                         .await?,
                     )
                 }
-                (_, Some(address)) => Box::new(connect((address, port).into()).await?),
-                (Self::Lookup(lookup), None) => {
-                    Box::new(race(lookup.addresses(host).await, port).await?)
-                }
-                (Self::Direct, None) => {
-                    let found = tokio::net::lookup_host((host, port))
-                        .await
-                        .map_err(|_| Error::NoAddress)?;
-                    Box::new(race(found.map(|address| address.ip()).collect(), port).await?)
+                Self::Direct | Self::Lookup(_) => {
+                    first_to_work(self.ways(endpoint), |way| self.reach(way)).await?
                 }
             };
             Ok(stream)
         })
+    }
+
+    /// TCP to the way's address, or else to any that its host has.
+    async fn reach(&self, way: Endpoint) -> Result<Box<dyn Stream>, Error> {
+        let found = match (way.address(), self) {
+            (Some(address), _) => vec![address],
+            (None, Self::Lookup(lookup)) => lookup.addresses(way.host()).await,
+            (None, _) => {
+                let found = tokio::net::lookup_host((way.host(), way.port())).await;
+                found.into_iter().flatten().map(|it| it.ip()).collect()
+            }
+        };
+        let connect = |way: Endpoint| async move {
+            let address = way.address().ok_or(Error::NoAddress)?;
+            Ok(insist((address, way.port()).into()).await?)
+        };
+        let ways = way.at_any(found).ways().collect();
+        Ok(Box::new(first_to_work(ways, connect).await?))
+    }
+
+    /// A proxy is given only the host, so there is one way through it.
+    fn ways(&self, endpoint: &Endpoint) -> Vec<Endpoint> {
+        match self {
+            Self::Direct | Self::Lookup(_) => endpoint.ways().collect(),
+            Self::Socks(_) | Self::Tunnel(_) => vec![endpoint.clone()],
+            Self::Metered(dialer, _) => dialer.ways(endpoint),
+        }
     }
 
     fn patience(&self) -> Duration {
@@ -123,31 +139,18 @@ fn random_password() -> std::io::Result<String> {
     Ok(data_encoding::HEXLOWER.encode(&random.expose()))
 }
 
-async fn race(addresses: Vec<IpAddr>, port: u16) -> Result<TcpStream, Error> {
-    if addresses.is_empty() {
-        return Err(Error::NoAddress);
-    }
-    let attempts = addresses
-        .into_iter()
-        .take(MAX_ADDRESSES)
-        .zip(0..)
-        .map(|(address, turn)| {
-            async move {
-                tokio::time::sleep(ATTEMPT_DELAY * turn).await;
-                connect((address, port).into()).await
-            }
-            .boxed()
-        });
-    Ok(select_ok(attempts).await?.0)
-}
-
 impl Connection {
     /// Dials `endpoint` and shakes hands.
     pub async fn open(endpoint: &Endpoint, trust: &Trust, dialer: &Dialer) -> Result<Self, Error> {
-        timeout(dialer.patience(), async {
-            let stream = dialer.dial(endpoint).await?;
-            Self::begin(stream, endpoint, trust, Some(Box::new(dialer.clone()))).await
-        })
+        // The handshake is part of the race: an address may have gone to a stranger.
+        let open = |way: Endpoint| async move {
+            let stream = dialer.dial(&way).await?;
+            Self::begin(stream, &way, trust, Some(Box::new(dialer.clone()))).await
+        };
+        timeout(
+            dialer.patience(),
+            first_to_work(dialer.ways(endpoint), open),
+        )
         .await?
     }
 }

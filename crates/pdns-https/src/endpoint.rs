@@ -7,17 +7,21 @@ use http::Uri;
 use rustls::pki_types::ServerName;
 
 const HTTPS_PORT: u16 = 443;
+/// More would not get their turn before a connection's deadline.
+const MAX_ADDRESSES: usize = 8;
+const LOOKUP: &str = "lookup";
 
-/// An HTTPS server, written `https://host[:port][/path][=IP]`.
+/// An HTTPS server, written `https://host[:port][/path][=IP[,IP…][,lookup]]`.
 ///
-/// The address, if given, spares the lookup of the host.
+/// Addresses spare the lookup of the host. With `lookup` it is still made when none of them works.
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     host: String,
     server_name: ServerName<'static>,
     port: u16,
     path: Option<String>,
-    address: Option<IpAddr>,
+    addresses: Box<[IpAddr]>,
+    falls_back: bool,
 }
 
 /// Why a text is no [`Endpoint`].
@@ -37,7 +41,9 @@ pub enum EndpointError {
     #[error("the URL's path holds a character that must be percent-encoded")]
     Path,
     /// What follows `=` is no address.
-    #[error("what follows `=` is not an IP address; write https://host[:port]=IP")]
+    #[error(
+        "what follows `=` is not up to 8 IP addresses; write https://host[:port]=IP[,IP][,lookup]"
+    )]
     Address,
 }
 
@@ -62,16 +68,45 @@ impl Endpoint {
         self.path.as_deref() == Some("/")
     }
 
-    /// The address after `=`, or the host if that is an address.
+    /// The first of its [`addresses`](Self::addresses).
     pub fn address(&self) -> Option<IpAddr> {
-        self.address.or_else(|| self.host.parse().ok())
+        self.addresses().next()
+    }
+
+    /// The addresses after `=`, or else the host if that is an address.
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        let host = self.host.parse().ok().filter(|_| self.addresses.is_empty());
+        self.addresses.iter().copied().chain(host)
     }
 
     /// The same server, known to be at `address`.
     #[must_use]
-    pub fn at(mut self, address: IpAddr) -> Self {
-        self.address = Some(address);
-        self
+    pub fn at(self, address: IpAddr) -> Self {
+        self.at_any([address])
+    }
+
+    /// The same server, known to be at one or more of `addresses`. The first eight count.
+    #[must_use]
+    pub fn at_any(self, addresses: impl IntoIterator<Item = IpAddr>) -> Self {
+        Self {
+            addresses: addresses.into_iter().take(MAX_ADDRESSES).collect(),
+            falls_back: false,
+            ..self
+        }
+    }
+
+    /// The same server, whose host is looked up when none of its addresses works.
+    #[must_use]
+    pub fn or_by_name(self) -> Self {
+        let falls_back = !self.addresses.is_empty();
+        Self { falls_back, ..self }
+    }
+
+    /// Each way to it, in order: one address, or for the last perhaps none.
+    pub(crate) fn ways(&self) -> impl Iterator<Item = Self> {
+        let by_name = self.falls_back || self.addresses.is_empty();
+        let addresses = self.addresses.iter().copied().map(Some);
+        (addresses.chain(by_name.then_some(None))).map(|address| self.clone().at_any(address))
     }
 
     /// The host, and the port unless it is 443.
@@ -100,8 +135,14 @@ impl Endpoint {
         self.server_name.clone()
     }
 
-    fn identity(&self) -> (&str, u16, Option<&str>, Option<IpAddr>) {
-        (&self.host, self.port, self.path(), self.address)
+    fn identity(&self) -> (&str, u16, Option<&str>, &[IpAddr], bool) {
+        (
+            &self.host,
+            self.port,
+            self.path(),
+            &self.addresses,
+            self.falls_back,
+        )
     }
 
     fn bracketed_host(&self) -> String {
@@ -141,13 +182,13 @@ impl FromStr for Endpoint {
 
 /// Reads what follows `://`, for any protocol over TLS.
 pub fn after_scheme(rest: &str, usual_port: u16) -> Result<Endpoint, EndpointError> {
-    let (rest, address) = match rest.rsplit_once('=') {
-        None => (rest, None),
-        Some((url, tail)) => match unbracket(tail).parse() {
-            Ok(address) => (url, Some(address)),
+    let (rest, (addresses, falls_back)) = match rest.rsplit_once('=') {
+        None => (rest, Default::default()),
+        Some((url, tail)) => match ways_in(tail) {
+            Some(ways) => (url, ways),
             // A query string has equals signs of its own.
-            Err(_) if url.contains('?') => (rest, None),
-            Err(_) => return Err(EndpointError::Address),
+            None if url.contains('?') => (rest, Default::default()),
+            None => return Err(EndpointError::Address),
         },
     };
     let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
@@ -175,8 +216,22 @@ pub fn after_scheme(rest: &str, usual_port: u16) -> Result<Endpoint, EndpointErr
         host,
         port,
         path: (!path.is_empty()).then(|| path.to_owned()),
-        address,
+        addresses: addresses.into(),
+        falls_back,
     })
+}
+
+/// The addresses, and whether [`LOOKUP`] follows them.
+fn ways_in(text: &str) -> Option<(Vec<IpAddr>, bool)> {
+    let mut words = Vec::from_iter(text.split(',').map(str::trim));
+    let falls_back = words
+        .pop_if(|last| last.eq_ignore_ascii_case(LOOKUP))
+        .is_some();
+    let addresses = words.iter().map(|word| unbracket(word).parse().ok());
+    let addresses = addresses.collect::<Option<Vec<_>>>()?;
+    (1..=MAX_ADDRESSES)
+        .contains(&addresses.len())
+        .then_some((addresses, falls_back))
 }
 
 /// The name that the server's certificate must hold.
@@ -192,8 +247,13 @@ impl fmt::Display for Endpoint {
             self.authority(),
             self.path().unwrap_or("")
         )?;
-        self.address
-            .map_or(Ok(()), |address| write!(f, "={address}"))
+        for (place, address) in self.addresses.iter().enumerate() {
+            write!(f, "{}{address}", if place == 0 { '=' } else { ',' })?;
+        }
+        match self.falls_back {
+            true => write!(f, ",{LOOKUP}"),
+            false => Ok(()),
+        }
     }
 }
 
@@ -212,6 +272,7 @@ mod tests {
         for text in [
             "https://pir.example",
             "https://pir.example:8443=192.0.2.1",
+            "https://pir.example=192.0.2.1,2001:db8::1,lookup",
             "https://[2001:db8::1]:8443/dns-query",
             "https://relay.example/proxy{?targethost,targetpath}=2001:db8::1",
             "https://relay.example/proxy?targethost={targethost}",
@@ -238,6 +299,8 @@ mod tests {
             ("https://pir.example:0", EndpointError::Port),
             ("https://pir.example/a b", EndpointError::Path),
             ("https://pir.example=192.0.2.999", EndpointError::Address),
+            ("https://pir.example=lookup", EndpointError::Address),
+            ("https://pir.example=192.0.2.1,", EndpointError::Address),
         ] {
             assert_eq!(text.parse::<Endpoint>(), Err(error), "{text}");
         }

@@ -11,6 +11,7 @@ mod gather;
 mod http1;
 mod message;
 mod nat64;
+mod race;
 mod stream;
 mod tcp;
 mod trust;
@@ -32,7 +33,7 @@ pub mod internal {
     pub use crate::nat64::{Prefix, detour, route_through};
     pub use crate::tcp::{connect, tune_listener};
     pub use crate::trust::{
-        allowing_http1, authenticated, authorities, despite_slow_clock, opportunistic, provider,
-        unauthenticated, verifier,
+        Clock, Floor, allowing_http1, authenticated, authorities, despite_slow_clock, now,
+        opportunistic, provider, unauthenticated, verifier,
     };
 }

@@ -16,6 +16,7 @@
 //!
 //! All of them speak of an `outcome`.
 
+mod clock;
 mod commands;
 mod dashboard;
 mod fault;
@@ -36,5 +37,10 @@ pub mod fuzz {
     /// A hosts file, a list, a device, the user's own rules and a pasted URL.
     pub fn lists(bytes: &[u8]) {
         crate::rules::fuzz(bytes);
+    }
+
+    /// A list of the directory of relays, with its signature.
+    pub fn directory(bytes: &[u8]) {
+        crate::miss::fuzz(bytes);
     }
 }

@@ -3,6 +3,7 @@ use std::time::SystemTime;
 
 use hickory_proto::rr::Name;
 use pdns_dns::{AnchorLog, Roots};
+use pdns_https::internal::Floor;
 
 use crate::Pacer;
 
@@ -16,9 +17,11 @@ pub struct Builder {
     pub(crate) roots: Roots,
     pub(crate) anchor_log: Option<Arc<dyn AnchorLog>>,
     pub(crate) opportunistic_tls: bool,
+    pub(crate) certified_tls: bool,
     pub(crate) cache_bytes: u64,
     pub(crate) pacer: Option<Arc<dyn Pacer>>,
     pub(crate) clock: fn() -> SystemTime,
+    pub(crate) floor: Option<Floor>,
     pub(crate) stops_at: Arc<dyn Fn(&Name) -> bool + Send + Sync>,
 }
 
@@ -28,9 +31,11 @@ impl Builder {
             roots,
             anchor_log: None,
             opportunistic_tls: false,
+            certified_tls: false,
             cache_bytes: DEFAULT_CACHE_BYTES,
             pacer: None,
             clock: SystemTime::now,
+            floor: None,
             stops_at: Arc::new(|_| false),
         }
     }
@@ -55,6 +60,15 @@ impl Builder {
         }
     }
 
+    /// Asks only over DoT, and only a server with a certificate for one of its zone's name servers.
+    /// A zone that has none is unreachable.
+    pub fn certified_tls(self) -> Self {
+        Self {
+            certified_tls: true,
+            ..self
+        }
+    }
+
     /// The memory for answers, delegations, keys and round-trip times together; 8 MiB by default.
     /// A delegation takes about 1 KiB, and half of the memory is for them.
     pub fn cache_bytes(self, cache_bytes: u64) -> Self {
@@ -72,10 +86,12 @@ impl Builder {
         }
     }
 
-    /// Alias targets that must not be looked up here. The answer then ends with the alias.
+    /// Alias targets that must not be looked up here. The answer then ends with the alias. Each
+    /// call adds to the earlier ones.
     pub fn stop_at(self, is_elsewhere: impl Fn(&Name) -> bool + Send + Sync + 'static) -> Self {
+        let earlier = self.stops_at;
         Self {
-            stops_at: Arc::new(is_elsewhere),
+            stops_at: Arc::new(move |name| earlier(name) || is_elsewhere(name)),
             ..self
         }
     }
@@ -83,5 +99,11 @@ impl Builder {
     /// The clock that signatures are checked against.
     pub fn clock(self, clock: fn() -> SystemTime) -> Self {
         Self { clock, ..self }
+    }
+
+    /// A signature that expired before `floor` is never good again.
+    pub fn not_before(self, floor: Floor) -> Self {
+        let floor = Some(floor);
+        Self { floor, ..self }
     }
 }

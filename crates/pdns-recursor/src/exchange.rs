@@ -1,10 +1,12 @@
 //! What a recursor needs from the world.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use hickory_proto::op::Message;
+use hickory_proto::rr::Name;
 use pdns_transport::{Error, Network};
 
 const DNS_PORT: u16 = 53;
@@ -32,6 +34,17 @@ pub trait Exchange: Send + Sync + 'static {
         limit: Duration,
     ) -> BoxFuture<'a, Result<Message, Error>>;
 
+    /// The same over DoT, if the server has a certificate for one of `hosts`.
+    fn exchange_certified<'a>(
+        &'a self,
+        _server: IpAddr,
+        _hosts: &'a Arc<[Name]>,
+        _query: &'a Message,
+        _limit: Duration,
+    ) -> BoxFuture<'a, Result<Message, Error>> {
+        Box::pin(async { Err(Error::Uncertified) })
+    }
+
     /// Whether the server completes a DoT handshake within `limit`. It sends no query.
     fn speaks_tls(&self, server: IpAddr, limit: Duration) -> BoxFuture<'_, bool>;
 }
@@ -51,6 +64,16 @@ impl Exchange for Network {
         }
     }
 
+    fn exchange_certified<'a>(
+        &'a self,
+        server: IpAddr,
+        hosts: &'a Arc<[Name]>,
+        query: &'a Message,
+        limit: Duration,
+    ) -> BoxFuture<'a, Result<Message, Error>> {
+        Box::pin(self.tls_for((server, DOT_PORT).into(), Some(hosts), query, limit))
+    }
+
     fn speaks_tls(&self, server: IpAddr, limit: Duration) -> BoxFuture<'_, bool> {
         Box::pin(async move {
             self.connect_tls((server, DOT_PORT).into(), limit)
@@ -64,6 +87,11 @@ impl Exchange for Network {
 pub trait Forwarder: Send + Sync + 'static {
     /// The resolver's whole, untruncated reply to `query`.
     fn forward<'a>(&'a self, query: &'a Message) -> BoxFuture<'a, Result<Message, Error>>;
+
+    /// Another resolver's reply, after the usual one's has failed validation, if there is another.
+    fn forward_elsewhere<'a>(&'a self, _query: &'a Message) -> BoxFuture<'a, Option<Message>> {
+        Box::pin(async { None })
+    }
 }
 
 /// Paces and counts the queries to authoritative servers.

@@ -14,6 +14,7 @@ mod builder;
 mod cache;
 mod exchange;
 mod flights;
+mod forward;
 mod hop;
 mod hops;
 mod iterate;

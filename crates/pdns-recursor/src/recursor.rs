@@ -2,18 +2,22 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use hickory_proto::op::{Message, Query, ResponseCode};
 use hickory_proto::rr::{Name, Record, RecordType};
+use pdns_dns::text::parse_name;
+use pdns_https::HostLookup;
 use tokio::time::{Instant, timeout};
 
 use crate::cache::Began;
+use crate::forward::{Forwarding, whole_answer};
 use crate::hop::{Hop, MAX_ALIASES, Outcome, Security};
 use crate::hops::Hops;
 use crate::iterate::Walker;
-use crate::upstream::{Upstream, whole_answer};
+use crate::upstream::Upstream;
 use crate::validate::{Supply, Validator};
 use crate::work::{Budget, Work};
-use crate::{Builder, Exchange, Failure, Flights, Forwarder, Reason, Resolution};
+use crate::{Builder, Exchange, Failure, Forwarder, Reason, Resolution};
 
 /// Well past a stub's patience, so that a slow answer is ready for its retry.
 const DEADLINE: Duration = Duration::from_secs(12);
@@ -43,11 +47,8 @@ impl Builder {
 
     /// A recursor that sends every query, those for keys too, to `forwarder` and nowhere else.
     pub fn build_forwarding(self, forwarder: Arc<dyn Forwarder>) -> Recursor {
-        let upstream = Upstream::Forward {
-            forwarder,
-            flights: Flights::default(),
-        };
-        Recursor::new(upstream, self)
+        let forwarding = Forwarding::new(forwarder, self.cache_bytes / 8);
+        Recursor::new(Upstream::Forward(forwarding.into()), self)
     }
 }
 
@@ -254,6 +255,16 @@ impl Recursor {
         }
     }
 
+    /// Asks a forwarder at once for all that will validate `name`, which spares a round trip for each
+    /// link. A walk overhears most of them anyway.
+    fn anticipate(&self, name: &Name) {
+        if let Upstream::Forward(forwarding) = &*self.upstream {
+            for (zone, kind) in self.validator.missing_links(&name.to_lowercase()) {
+                forwarding.anticipate(zone, kind);
+            }
+        }
+    }
+
     /// A hop and its verdict, from another server if the first one's is bogus.
     async fn checked(
         &self,
@@ -271,7 +282,13 @@ impl Recursor {
         });
         let mut hop = match cached {
             Some(hop) => hop,
-            None => self.upstream.fetch(name, kind, work).await?,
+            None => {
+                self.anticipate(name);
+                let hop = self.upstream.fetch(name, kind, work).await?;
+                let targets = hop.chain().skip(1).map(|next| &next.name);
+                (targets.take_while(|it| !(self.stops_at)(it))).for_each(|it| self.anticipate(it));
+                hop
+            }
         };
         let mut retry = work.clone();
         loop {
@@ -290,6 +307,21 @@ impl Recursor {
             }
             return Ok((hop, security));
         }
+    }
+}
+
+impl HostLookup for Recursor {
+    fn addresses<'a>(&'a self, host: &'a str) -> BoxFuture<'a, Vec<IpAddr>> {
+        Box::pin(async move {
+            let Ok(name) = parse_name(host) else {
+                return Vec::new();
+            };
+            let (v4, v6) = tokio::join!(
+                self.resolve(&name, RecordType::A),
+                self.resolve(&name, RecordType::AAAA)
+            );
+            v4.iter().chain(&v6).flat_map(|it| it.addresses()).collect()
+        })
     }
 }
 

@@ -1,4 +1,5 @@
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use hickory_proto::op::{Message, OpCode, Query, ResponseCode};
 use hickory_proto::rr::{Name, Record};
@@ -51,6 +52,8 @@ pub struct Source {
     pub server: IpAddr,
     /// Whether it was asked over DoT.
     pub encrypted: bool,
+    /// If its certificate was checked, the names of which that held one.
+    pub certified: Option<Arc<[Name]>>,
 }
 
 /// A question that has no answer to give.

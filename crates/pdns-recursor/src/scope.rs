@@ -210,7 +210,7 @@ impl Scope<'_> {
             .unwrap_or(self.zone);
         self.source.map(|source| Source {
             zone: zone.to_lowercase(),
-            ..*source
+            ..source.clone()
         })
     }
 }

@@ -62,6 +62,8 @@ pub(crate) struct Work<'a> {
     hosts: Vec<Name>,
     /// Servers that gave bogus data.
     pub(crate) avoid: Vec<IpAddr>,
+    /// How many replies have failed validation.
+    pub(crate) opinions: usize,
 }
 
 impl<'a> Work<'a> {
@@ -70,6 +72,7 @@ impl<'a> Work<'a> {
             budget,
             hosts: Vec::new(),
             avoid: Vec::new(),
+            opinions: 0,
         }
     }
 
@@ -84,9 +87,8 @@ impl<'a> Work<'a> {
         self.budget.host_lookups.spend()?;
         let hosts = self.hosts.iter().chain([host]).cloned().collect();
         Ok(Self {
-            budget: self.budget,
             hosts,
-            avoid: Vec::new(),
+            ..Self::new(self.budget)
         })
     }
 }

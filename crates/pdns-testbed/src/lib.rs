@@ -27,6 +27,7 @@
 mod authority;
 mod build;
 mod certificate;
+pub mod dnscrypt;
 mod memory;
 mod nsd;
 mod plan;

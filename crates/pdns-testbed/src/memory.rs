@@ -11,7 +11,7 @@ use hickory_proto::op::{Edns, Message, ResponseCode};
 use hickory_proto::rr::{Name, Record, RecordType};
 use parking_lot::Mutex;
 use pdns_dns::zonefile::Reader;
-use pdns_dns::{RootHints, Roots, TrustAnchors, message};
+use pdns_dns::{Roots, TrustAnchors, message};
 use pdns_recursor::{Builder, Exchange, Recursor, Transport};
 use pdns_transport::Error;
 use tokio::time::{sleep, timeout};
@@ -99,7 +99,7 @@ impl Memory {
     /// A recursor's settings with this tree's root and anchor.
     pub fn recursor(&self) -> Builder {
         Recursor::builder(Roots {
-            hints: RootHints(vec![Plan::address("root")]),
+            hints: Plan::hints(),
             anchors: TrustAnchors(vec![self.anchor.clone()]),
             ..Roots::default()
         })

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::net::{IpAddr, Ipv4Addr};
 
 use hickory_proto::rr::Name;
+use pdns_dns::RootHints;
 
 use crate::{Key, name};
 
@@ -129,6 +130,13 @@ impl Plan {
     pub fn address(server: &str) -> IpAddr {
         let hash = ring::digest::digest(&ring::digest::SHA256, server.as_bytes());
         Ipv4Addr::new(198, 51, 100, hash.as_ref()[0]).into()
+    }
+
+    pub(crate) fn hints() -> RootHints {
+        RootHints {
+            addresses: vec![Self::address("root")],
+            hosts: vec![name("ns-root.")],
+        }
     }
 
     pub(crate) fn servers(&self) -> anyhow::Result<Vec<&str>> {

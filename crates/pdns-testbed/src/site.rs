@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use anyhow::Result;
 use bytes::Bytes;
 use http::{Request, Response};
+use pdns_daemon::Tls;
 use pdns_transport::bind_tcp;
 use pdns_transport::https::{Body, Server, ServerLimits};
 use tokio::task::JoinHandle;
@@ -24,12 +25,19 @@ impl Site {
         certificate: &Certificate,
         respond: impl Fn(Request<Body>) -> F + Clone + Send + Sync + 'static,
     ) -> Result<Self> {
+        Self::at(free_address(), &certificate.tls()?, respond)
+    }
+
+    pub(crate) fn at<F: Future<Output = Response<Bytes>> + Send + 'static>(
+        address: SocketAddr,
+        tls: &Tls,
+        respond: impl Fn(Request<Body>) -> F + Clone + Send + Sync + 'static,
+    ) -> Result<Self> {
         let limits = ServerLimits {
             http1: true,
             ..ServerLimits::default()
         };
-        let server = Server::new(&certificate.tls()?.server_config(), limits);
-        let address = free_address();
+        let server = Server::new(&tls.server_config(), limits);
         let (listener, respond) = (bind_tcp(address)?, move |_, request| respond(request));
         let task =
             tokio::spawn(async move { server.serve(listener, respond, Default::default()).await });

@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use pdns_dns::{Protocol, RootHints, Roots, TrustAnchors, message};
+use pdns_dns::{Protocol, Roots, TrustAnchors, message};
 use pdns_recursor::{Builder, Recursor, Transport};
-use pdns_transport::{Handler, Limits, Listener, Network, Peer, bind_plain};
+use pdns_transport::{Handler, Limits, Listener, Network, Peer, bind_plain, bind_tcp};
 use tempfile::TempDir;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -142,7 +142,7 @@ impl Tree {
     /// A recursor's settings with this tree's root and anchor.
     pub fn recursor(&self) -> Builder {
         Recursor::builder(Roots {
-            hints: RootHints(vec![Plan::address("root")]),
+            hints: Plan::hints(),
             anchors: self.anchors.clone(),
             ..Roots::default()
         })
@@ -181,6 +181,20 @@ impl Tree {
         Ok((front.args(flags), tls))
     }
 
+    /// Has a server speak DoT too, with `certificate`, in the flags and networks that are made from
+    /// now on. A zone's name server is `ns-SERVER` below its apex.
+    pub fn offer_tls(&mut self, server: &str, certificate: &Certificate) -> Result<()> {
+        let (address, tls) = (Plan::address(server), free_address());
+        let socket = Socket {
+            memory: self.memory().clone(),
+            address,
+        };
+        let listener = Listener::new(Arc::new(socket), Limits::default(), Default::default());
+        tokio::spawn(listener.tls(bind_tcp(tls)?, certificate.tls()?.server_config()));
+        self.redirects.insert((address, DOT_PORT).into(), tls);
+        Ok(())
+    }
+
     /// Stops a server.
     pub fn stop(&mut self, server: &str) {
         self.servers.remove(server);
@@ -205,10 +219,10 @@ impl Handler for Socket {
     type Session = ();
 
     async fn answer(self: Arc<Self>, query: Vec<u8>, peer: Peer, _: Arc<()>) -> Option<Vec<u8>> {
-        let transport = if peer.protocol == Protocol::Udp {
-            Transport::Udp
-        } else {
-            Transport::Tcp
+        let transport = match peer.protocol {
+            Protocol::Udp => Transport::Udp,
+            Protocol::Tcp => Transport::Tcp,
+            _ => Transport::Tls,
         };
         self.memory
             .respond(self.address, transport, message::decode(&query).ok()?)

@@ -29,6 +29,20 @@ pub enum Error {
     /// The server did not prove what a [`Handshake`](crate::Handshake) asks of it.
     #[error("attestation failed: {0}")]
     Unproven(String),
+    /// The relay offers no tunnel to the ODoH target, which must not be dialled.
+    #[error(
+        "the ODoH relay offers no tunnel to the target's keys; choose another relay, or add --odoh-direct-keys, which shows the target your address"
+    )]
+    NoTunnel,
+    /// A name server's certificate holds none of the names that it should.
+    #[error("the name server has no certificate for its name")]
+    Uncertified,
+    /// A DNSCrypt server offers no certificate that is signed, current and of a known kind.
+    #[error("the DNSCrypt server offers no usable certificate; check this machine's clock")]
+    NoCertificate,
+    /// There is no relay and server to ask, for this reason.
+    #[error("{0}")]
+    NoRelay(String),
     /// Redirects are in force, and none names this address.
     #[error("no --redirect names the name server's address")]
     NotRedirected,

@@ -4,6 +4,7 @@
 //! | to | use |
 //! |---|---|
 //! | ask one name server | [`Network`], [`DotClient`], [`DohClient`] or [`OdohClient`] |
+//! | ask one through a relay | [`dnscrypt`] |
 //! | answer queries | a [`Handler`], behind a [`Listener`] |
 //! | serve any HTTPS route | [`https`] |
 //! | serve any other stream | [`accept_each`] |
@@ -11,6 +12,7 @@
 //! No error of an exchange holds a domain name or a name server's address, so all may be logged.
 
 mod ask;
+pub mod dnscrypt;
 mod error;
 mod framing;
 mod listen;

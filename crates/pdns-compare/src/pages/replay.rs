@@ -1,6 +1,7 @@
 //! Asks for each page's names at their own times, and notes what the page cost.
 
 use std::collections::HashSet;
+use std::net::Ipv4Addr;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,6 +17,7 @@ use super::site;
 use super::world::World;
 use crate::capture::{Packet, Role};
 use crate::contender::{Client, Contender};
+use crate::relays::Relays;
 use crate::report::progress_bar;
 
 /// What a browser asks of each host.
@@ -29,9 +31,20 @@ pub(super) struct Visit {
     /// How long at least one of the page's names was unanswered.
     pub(super) wait: Duration,
     pub(super) bytes: usize,
-    pub(super) names: usize,
-    /// Of those, how many another party could read and tie to the user's address.
-    pub(super) revealed: usize,
+    /// One for each name.
+    pub(super) fates: Vec<Fate>,
+}
+
+/// The most that any party could read of a name.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fate {
+    Unseen,
+    /// A server read it, but not the user's address.
+    Relayed,
+    /// A resolver read both.
+    WithAddress,
+    /// It crossed the user's link in clear text.
+    Clear,
 }
 
 /// Each crowd has the users of one resolver, who share the pages out. All crowds browse at once.
@@ -137,25 +150,45 @@ fn covered(mut spans: Vec<Range<Instant>>) -> Duration {
 }
 
 fn conclude(contender: &Contender, visits: Vec<(Trace, Page)>) -> Result<Vec<Visit>> {
-    let log = contender.resolver.log()?;
-    let asker = format!("info: {} ", contender.user.address());
-    let logged = log
-        .lines()
-        .filter_map(|line| line.split_once(&asker)?.1.split_once(". "));
-    let logged = HashSet::<_>::from_iter(logged.map(|(name, _)| name));
+    let resolver = &contender.resolver;
+    let relayed = resolver
+        .relays
+        .as_ref()
+        .map(Relays::log)
+        .transpose()?
+        .unwrap_or_default();
+    let relayed = asked_by(&relayed, Ipv4Addr::LOCALHOST);
+    let log = resolver.log()?;
+    let logged = asked_by(&log, contender.user.address());
     let conclude = |((wait, packets), page): (Trace, Page)| {
-        let is_revealed = |name: &&str| {
-            let sent = packets.iter().filter(|packet| packet.to_role != Role::User);
-            logged.contains(name) || sent.into_iter().any(|packet| packet.reveals(name))
+        let sent = || packets.iter().filter(|packet| packet.to_role != Role::User);
+        let fate = |name| match name {
+            _ if sent().any(|packet| packet.reveals(name)) => Fate::Clear,
+            _ if logged.contains(name) => Fate::WithAddress,
+            _ if resolver.peer.is_some() || relayed.contains(name) => Fate::Relayed,
+            _ => Fate::Unseen,
         };
-        Visit {
-            wait,
-            bytes: packets.iter().map(|packet| packet.bytes.len()).sum(),
-            names: page.hosts().len(),
-            revealed: page.names().filter(is_revealed).count(),
-        }
+        let fates = Vec::from_iter(page.names().map(fate));
+        ensure!(
+            !fates.contains(&Fate::Clear),
+            "{} sent a name in clear text",
+            contender.label
+        );
+        let bytes = packets.iter().map(|packet| packet.bytes.len()).sum();
+        Ok(Visit { wait, bytes, fates })
     };
-    Ok(visits.into_iter().map(conclude).collect())
+    visits.into_iter().map(conclude).collect()
+}
+
+/// The names whose address `asker` has asked an Unbound for, by its log.
+fn asked_by(log: &str, asker: Ipv4Addr) -> HashSet<&str> {
+    let asker = format!("info: {asker} ");
+    let questions = log
+        .lines()
+        .filter_map(|line| Some(line.split_once(&asker)?.1));
+    questions
+        .filter_map(|it| it.strip_suffix(". A IN"))
+        .collect()
 }
 
 #[cfg(test)]

@@ -15,8 +15,9 @@ use super::web::Web;
 use super::world::World;
 use super::{browser, domain, replay};
 use crate::contender::Contender;
-use crate::host::shell;
+use crate::host::{Host, Program, shell};
 use crate::outcome::bytes_of;
+use crate::relays::Relays;
 use crate::report::Table;
 use crate::resolver::{Peer, Resolver};
 use crate::services::Services;
@@ -54,7 +55,8 @@ impl List {
 pub(super) struct Round<'a> {
     world: &'a World,
     list: &'a List,
-    pdns: Arc<Resolver>,
+    host: Host,
+    server: Arc<Program>,
 }
 
 impl<'a> Round<'a> {
@@ -71,9 +73,13 @@ impl<'a> Round<'a> {
             std::fs::copy(file, services.network.folder().join(&copy))?;
             flags += &format!(" --names {copy}");
         }
-        let server = services.server(&host, &flags)?;
-        let pdns = Resolver::pdns("PDNS", host, server);
-        Ok(Self { world, list, pdns })
+        let server = services.server(&host, &flags)?.into();
+        Ok(Self {
+            world,
+            list,
+            host,
+            server,
+        })
     }
 
     pub(super) fn load(&self, web: &Web, pages: &[Page]) -> Result<Table> {
@@ -101,13 +107,13 @@ impl<'a> Round<'a> {
             .iter()
             .map(crowd)
             .collect::<Result<Vec<Vec<_>>>>()?;
-        let idler = Contender::new(services, &self.pdns, "")?;
+        let idler = Contender::new(services, &resolvers[resolvers.len() - 1], "")?;
         crowds
             .iter()
             .try_for_each(|crowd| self.await_hot_lists(crowd))?;
         let hot = idler.await_hot_list(services)?;
 
-        let answered = || Services::metric(&self.pdns.host, "pdns_query_seconds_count");
+        let answered = || Services::metric(&self.host, "pdns_query_seconds_count");
         let (before, start) = (answered()?, Instant::now());
         services.network.take_packets();
         let visits = replay::run(self.world, pages, &crowds)?;
@@ -141,7 +147,7 @@ impl<'a> Round<'a> {
         proxies.try_for_each(|proxy| proxy.await_hot_list(&self.world.services).map(drop))
     }
 
-    /// New peers, since an Unbound keeps what it has been asked, and then ours.
+    /// New peers, since an Unbound keeps what it has been asked, and then ours with new relays.
     fn resolvers(&self, pages: &[Page], peers: &[Rival]) -> Result<Vec<Arc<Resolver>>> {
         let services = &self.world.services;
         let asked = BTreeSet::from_iter(pages.iter().flat_map(Page::names));
@@ -154,11 +160,9 @@ impl<'a> Round<'a> {
                 .file(file, String::from_iter(names.iter().flat_map(questions)))?;
         }
         let start = |&(peer, label, held): &Rival| Resolver::peer(services, peer, label, held);
-        peers
-            .iter()
-            .map(start)
-            .chain([Ok(Arc::clone(&self.pdns))])
-            .collect()
+        let relays = Relays::start(services, LISTED)?;
+        let pdns = Resolver::pdns("PDNS", self.host.clone(), Arc::clone(&self.server), relays);
+        peers.iter().map(start).chain([Ok(pdns)]).collect()
     }
 }
 

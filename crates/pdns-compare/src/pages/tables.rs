@@ -1,6 +1,6 @@
 //! The tables of the pages. The first contender is the one that the others are held against.
 
-use super::replay::Visit;
+use super::replay::{Fate, Visit};
 use crate::contender::Contender;
 use crate::outcome::sorted;
 use crate::report::Table;
@@ -24,21 +24,27 @@ pub(super) fn replay(rows: &[Row]) -> Table {
         [0.5, 0.9].map(|share| quantile(&millis, share))
     };
     let mut table = Table::new(
-        "for a page | median wait, ms | over DoH's | 90th percentile, ms | over DoH's | queries | kB | names private | pages wholly private",
+        "for a page | median wait, ms | over DoH's | 90th percentile, ms | over DoH's | queries | kB | names seen by nobody | relayed | with your address | in clear text | pages seen by nobody",
     );
     for row in rows {
         let ([median, high], base) = (waits(row), waits(&rows[0]));
         let sum = |of: fn(&Visit) -> usize| row.visits.iter().map(of).sum::<usize>() as f64;
         let pages = row.visits.len() as f64;
+        let fates = || row.visits.iter().flat_map(|visit| &visit.fates);
+        let share = |fate| {
+            100.0 * fates().filter(|&&it| it == fate).count() as f64 / fates().count() as f64
+        };
+        let shares = [Fate::Unseen, Fate::Relayed, Fate::WithAddress, Fate::Clear]
+            .map(|it| format!("{:.0}%", share(it)));
         table.row(format!(
-            "{} | {median:.0} | {:.2}× | {high:.0} | {:.2}× | {:.1} | {:.0} | {:.0}% | {:.0}%",
+            "{} | {median:.0} | {:.2}× | {high:.0} | {:.2}× | {:.1} | {:.0} | {} | {:.0}%",
             row.label,
             median / base[0],
             high / base[1],
             row.queries / pages,
             sum(|visit| visit.bytes) / pages / 1e3,
-            100.0 * sum(|visit| visit.names - visit.revealed) / sum(|visit| visit.names),
-            100.0 * sum(|visit| usize::from(visit.revealed == 0)) / pages,
+            shares.join(" | "),
+            100.0 * sum(|visit| visit.fates.iter().all(|&it| it == Fate::Unseen).into()) / pages,
         ));
     }
     table

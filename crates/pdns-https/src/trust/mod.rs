@@ -1,5 +1,6 @@
 //! Whom to believe, and the TLS settings that follow from that.
 
+mod clock;
 mod error;
 mod pin;
 mod verifier;
@@ -8,6 +9,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use encoding_rs_io::DecodeReaderBytes;
 use rustls::ClientConfig;
@@ -18,10 +20,11 @@ use rustls::pki_types::pem::PemObject;
 use rustls::server::ParsedCertificate;
 use tokio_rustls::TlsConnector;
 
+pub use self::clock::{Clock, Floor};
 pub use self::error::TrustError;
 pub use self::pin::Pin;
+use self::verifier::Verifier;
 pub use self::verifier::provider;
-use self::verifier::{Clock, Verifier};
 
 /// The protocols' names in ALPN.
 pub(crate) const HTTP1: &[u8] = b"http/1.1";
@@ -38,6 +41,7 @@ pub struct Trust {
     /// The one in `config`, which does not give it back.
     verifier: Arc<dyn ServerCertVerifier>,
     authorities: Arc<[CertificateDer<'static>]>,
+    clock: Option<Clock>,
 }
 
 impl Trust {
@@ -81,7 +85,7 @@ impl Trust {
     /// Believes these authorities, and no others.
     pub fn roots(certificates: impl IntoIterator<Item = CertificateDer<'static>>) -> Self {
         let authorities = Arc::from_iter(certificates);
-        Self::new(Verifier::issued_by(&authorities, Clock::Right), authorities)
+        Self::new(Verifier::issued_by(&authorities, None), authorities)
     }
 
     /// Believes a server that holds one of these keys, whatever its name and the date.
@@ -95,6 +99,7 @@ impl Trust {
             config: config(verifier.clone(), HTTP2).into(),
             verifier,
             authorities,
+            clock: None,
         }
     }
 
@@ -121,13 +126,22 @@ pub fn authorities(trust: &Trust) -> &[CertificateDer<'static>] {
     &trust.authorities
 }
 
-/// `trust`, for a machine whose clock may be behind: a certificate from the clock's future is good.
-pub fn despite_slow_clock(trust: Trust) -> Trust {
+/// The time by which `trust` judges.
+pub fn now(trust: &Trust) -> SystemTime {
+    trust
+        .clock
+        .as_ref()
+        .map_or_else(SystemTime::now, Clock::now)
+}
+
+/// `trust`, by a `clock` that may be behind: a certificate from its future is good, and moves it on.
+pub fn despite_slow_clock(mut trust: Trust, clock: &Clock) -> Trust {
+    trust.clock = Some(clock.clone());
     if trust.authorities.is_empty() {
         return trust;
     }
     let mut config = Arc::unwrap_or_clone(trust.config);
-    let verifier = Arc::new(Verifier::issued_by(&trust.authorities, Clock::MayBeSlow));
+    let verifier = Arc::new(Verifier::issued_by(&trust.authorities, trust.clock.clone()));
     config
         .dangerous()
         .set_certificate_verifier(verifier.clone());

@@ -1,7 +1,7 @@
 //! Judging a server's certificate.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use rustls::CertificateError::NotValidYetContext;
 use rustls::client::WebPkiServerVerifier;
@@ -11,11 +11,10 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use webpki::EndEntityCert;
 
+use super::clock::Clock;
 use super::pin::Pin;
 use crate::error::NOT_PINNED;
 
-/// 2026-01-01.
-const EARLIEST_TRUE_TIME: UnixTime = UnixTime::since_unix_epoch(Duration::from_secs(1_767_225_600));
 /// Each certificate of a chain may move the time on once.
 const MAX_CLOCK_STEPS: usize = 4;
 
@@ -24,18 +23,12 @@ const MAX_CLOCK_STEPS: usize = 4;
 pub(super) enum Verifier {
     Any,
     Pinned(Vec<Pin>),
-    Issued(Arc<WebPkiServerVerifier>, Clock),
-}
-
-#[derive(Debug)]
-pub(super) enum Clock {
-    Right,
-    /// Setting the clock takes a lookup, and that takes a connection.
-    MayBeSlow,
+    /// Without a clock, the system's is taken to be right.
+    Issued(Arc<WebPkiServerVerifier>, Option<Clock>),
 }
 
 impl Verifier {
-    pub(super) fn issued_by(authorities: &[CertificateDer<'static>], clock: Clock) -> Self {
+    pub(super) fn issued_by(authorities: &[CertificateDer<'static>], clock: Option<Clock>) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(authorities.iter().cloned());
         match WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build() {
@@ -46,27 +39,21 @@ impl Verifier {
     }
 }
 
-impl Clock {
-    /// Authorities date no certificate ahead, so one from the future shows that the clock is slow.
-    /// The chain must still be valid as a whole at some time, which is neither before the clock's
-    /// nor before this code was written.
-    fn verify<T>(
-        &self,
-        now: UnixTime,
-        at: impl Fn(UnixTime) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        if let Self::Right = self {
-            return at(now);
+/// Authorities date no certificate ahead, so one from the future shows that the clock is slow. The
+/// chain must still be valid as a whole at some time, and the clock never goes back before that.
+fn at_or_after<T>(clock: &Clock, at: impl Fn(UnixTime) -> Result<T, Error>) -> Result<T, Error> {
+    let now = clock
+        .for_certificates()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default();
+    let mut verified = at(UnixTime::since_unix_epoch(now));
+    for _ in 0..MAX_CLOCK_STEPS {
+        if let Err(Error::InvalidCertificate(NotValidYetContext { not_before, .. })) = verified {
+            let time = UNIX_EPOCH + Duration::from_secs(not_before.as_secs());
+            verified = at(not_before).inspect(|_| clock.certified.advance(time));
         }
-        let mut verified = at(now.max(EARLIEST_TRUE_TIME));
-        for _ in 0..MAX_CLOCK_STEPS {
-            if let Err(Error::InvalidCertificate(NotValidYetContext { not_before, .. })) = verified
-            {
-                verified = at(not_before);
-            }
-        }
-        verified
     }
+    verified
 }
 
 impl ServerCertVerifier for Verifier {
@@ -86,7 +73,11 @@ impl ServerCertVerifier for Verifier {
             Self::Issued(chains, clock) => {
                 let at =
                     |time| chains.verify_server_cert(certificate, intermediates, name, ocsp, time);
-                match clock.verify(now, at) {
+                let verified = match clock {
+                    Some(clock) => at_or_after(clock, at),
+                    None => at(now),
+                };
+                match verified {
                     // Its user needs a pin, and should not be sent to check the clock.
                     Err(_) if is_self_made(certificate) => Err(NOT_PINNED.into()),
                     verified => verified,

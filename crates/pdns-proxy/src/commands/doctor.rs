@@ -1,6 +1,7 @@
 //! Finds what is wrong, and says what to do.
 
 use std::net::SocketAddr;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use hickory_proto::rr::RecordType;
@@ -21,6 +22,7 @@ use crate::resolver::Resolver;
 /// A validating stub asks for keys about as often as for addresses; a person with `dig` does not.
 const STUB_MIN_KEY_LOOKUPS: u64 = 10;
 const STUB_MIN_SHARE: u64 = 20;
+const UNUSED: &str = "this machine's own lookups do not reach the proxy, and are not private; run `pdns-proxy setup --system`, and look for a VPN or a DHCP client that sets the resolver";
 
 struct Findings {
     problems: usize,
@@ -88,9 +90,22 @@ async fn examine_flags(args: &Args) -> Result<Examination> {
 }
 
 /// A proxy may well serve others than its own machine, unless `setup --system` made it.
+fn is_the_machines(state: &Path) -> bool {
+    state == machine::service_state(PROGRAM) && machine::setup_state().exists()
+}
+
+/// For `status`: how the machine's lookups get around the proxy that was set up for them.
+pub(super) async fn bypasses(args: &Args) -> Result<Vec<String>> {
+    let state = args.flags.running_state(PROGRAM)?;
+    Ok(match is_the_machines(state.path()) {
+        false => Vec::new(),
+        true if probe::system_asks(state.path()).await? => machine::other_resolvers(),
+        true => vec![UNUSED.into()],
+    })
+}
+
 async fn system(args: &Args, listening: &[SocketAddr], findings: &mut Findings) -> Result<()> {
     let state = args.flags.running_state(PROGRAM)?;
-    let is_service = state.path() == machine::service_state(PROGRAM);
     if !listening.iter().any(|address| address.port() == 53) {
         return warn(
             "system",
@@ -98,10 +113,9 @@ async fn system(args: &Args, listening: &[SocketAddr], findings: &mut Findings) 
         );
     }
     if !probe::system_asks(state.path()).await? {
-        let unused = "this machine's own lookups do not reach the proxy, and are not private; run `pdns-proxy setup --system`, and look for a VPN or a DHCP client that sets the resolver";
-        return match is_service && machine::setup_state().exists() {
-            true => findings.add("system", Err(unused.into())),
-            false => warn("system", unused),
+        return match is_the_machines(state.path()) {
+            true => findings.add("system", Err(UNUSED.into())),
+            false => warn("system", UNUSED),
         };
     }
     findings.add(
@@ -121,7 +135,7 @@ fn warn(topic: &str, text: &str) -> Result<()> {
 fn validating_stub(status: &Status) -> Finding {
     match status.key_lookups >= STUB_MIN_KEY_LOOKUPS.max(status.lookups() / STUB_MIN_SHARE) {
         true => Err(format!(
-            "{} lookups of DS and DNSKEY missed, and showed their zones: something validates behind the proxy, which does so already; set DNSSEC=no in systemd-resolved, or turn DNSSEC off in Pi-hole",
+            "{} lookups of DS and DNSKEY took the route for misses, and showed their zones: something validates behind the proxy, which does so already; set DNSSEC=no in systemd-resolved, or turn DNSSEC off in Pi-hole",
             status.key_lookups
         )),
         false => Ok("none asks for DNSSEC keys in bulk".into()),

@@ -53,13 +53,18 @@ pub(super) async fn running(args: &Args, resolver: &Resolver) -> Examination {
 }
 
 pub(super) async fn settings(args: &Args, resolver: &Resolver) -> Examination {
-    let dialer = resolver.dialer();
     let servers = join_all(
         args.server
             .iter()
-            .map(|server| resolver_at(args, &dialer, server)),
+            .map(|server| resolver_at(args, &resolver.dialer, server)),
     );
     let mut findings = servers.await.concat();
+    if resolver.clock.agreed.is_ahead() || resolver.clock.certified.is_ahead() {
+        findings.push(("clock".into(), Err(format!(
+            "it is before a time that the proxy has verified; set it, or if it is right, stop the proxy and delete {} in its state folder",
+            crate::clock::FILE
+        ))));
+    }
     if settings::attests(args) {
         for (server, proof) in resolver.miss().examine().await {
             let finding = proof.map(|()| "it proves that it runs accepted software".into());
@@ -118,18 +123,20 @@ async fn visit(args: &Args, dialer: &Dialer, server: &Endpoint) -> Result<Option
 }
 
 /// The root's own record is no name of the user's.
-async fn route(resolver: &Resolver) -> Finding {
+pub(super) async fn route(resolver: &Resolver) -> Finding {
     let root = Name::root();
     let lookup = resolver
         .miss()
-        .resolve(&root, RecordType::SOA, Leads::default());
+        .resolve(&root, RecordType::SOA, Leads::hiding_address(true));
     let failure = match timeout(ROUTE_PATIENCE, lookup).await {
-        Ok(outcome) => outcome.verdict.note().map(|note| note.text),
+        Ok(outcome) => outcome
+            .note()
+            .map(|note| outcome.detail.map_or(note.text, Into::into)),
         Err(_) => Some("no reply".into()),
     };
     failure.map_or(Ok("the route of --on-miss answers".into()), |failure| {
         Err(format!(
-            "the route of --on-miss fails ({failure}); check its server, or choose another route"
+            "the route of --on-miss fails ({failure}); check it, or choose another route"
         ))
     })
 }
@@ -159,13 +166,20 @@ async fn interception(args: &Args) -> Finding {
     let network = args.flags.network();
     let question = query(&Name::root(), RecordType::SOA, Some(UDP_PAYLOAD));
     let probes = hints
-        .0
+        .addresses
         .iter()
         .take(4)
         .map(|&root| network.udp((root, 53).into(), &question, PATIENCE).boxed());
     match select_ok(probes).await {
-        Ok((reply, _)) if reply.authoritative && !reply.recursion_available => Ok("the root servers answer for themselves".into()),
-        Ok(_) => Err("this network intercepts DNS, so misses are read and may fail; use --on-miss odoh, tor, doh or dot".into()),
-        Err(error) => Err(format!("no root server answers ({error}); if the network blocks DNS, use --on-miss odoh, tor, doh or dot")),
+        Ok((reply, _)) if reply.authoritative && !reply.recursion_available => {
+            Ok("the root servers answer for themselves".into())
+        }
+        Ok(_) => Err(
+            "this network intercepts DNS, so misses are read and may fail; use --on-miss auto"
+                .into(),
+        ),
+        Err(error) => Err(format!(
+            "no root server answers ({error}); if the network blocks DNS, use --on-miss auto"
+        )),
     }
 }

@@ -58,7 +58,8 @@ async fn run(args: &Args) -> Result<()> {
         Command::Doctor => doctor::run(args).await,
         Command::Setup(request) => setup::run(args, request).await,
         Command::Status { json } => {
-            let status: Status = ask(args, Request::Status).await?;
+            let mut status: Status = ask(args, Request::Status).await?;
+            status.problems.extend(doctor::bypasses(args).await?);
             show(&status, *json)?;
             ensure!(status.problems.is_empty(), "{}", status.problems.join("; "));
             Ok(())

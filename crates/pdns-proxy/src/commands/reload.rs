@@ -11,6 +11,7 @@ use toml::Table;
 use super::args::Args;
 use super::settings;
 use crate::front::{Clients, Downloads, Front};
+use crate::miss::Relays;
 use crate::observe::Event;
 
 /// The keys that need no restart.
@@ -65,6 +66,12 @@ impl Reloader {
 
     /// Returns what is wrong with the configuration.
     fn read_files(&self) -> Option<String> {
+        self.front
+            .resolver
+            .miss()
+            .relays()
+            .into_iter()
+            .for_each(Relays::refresh);
         let trouble = block_in_place(|| {
             let mut args = self.args.lock();
             let configured = self.read_configuration(&mut args);

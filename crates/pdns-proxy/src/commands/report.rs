@@ -8,7 +8,8 @@ use hickory_proto::rr::RecordType;
 use pdns_dns::text::record_to_text;
 use serde::{Deserialize, Serialize};
 
-use crate::front::Status;
+use crate::front::{Outward, Status};
+use crate::miss::RelayStatus;
 use crate::observe::{Outages, ServerStatus};
 use crate::outcome::{Outcome, Route};
 use crate::text::{code_text, counted, roughly};
@@ -43,7 +44,7 @@ impl Lookup {
             milliseconds: (elapsed.as_secs_f64() * 1e4).round() / 10.0,
             validated: response.is_some_and(|response| response.authentic_data),
             failed,
-            error: outcome.verdict.note().map(|note| note.text.into_owned()),
+            error: outcome.note().map(|note| note.text.into_owned()),
             detail: outcome
                 .verdict
                 .block()
@@ -85,11 +86,39 @@ impl fmt::Display for Status {
         for (suffix, server) in &self.forwards {
             writeln!(f, "forward   {suffix} to {server}")?;
         }
-        let (private, outward) = (self.outward.private, self.outward.names);
+        if let Some(RelayStatus {
+            relays,
+            servers,
+            working_pairs,
+            download_error,
+        }) = &self.relays
+        {
+            writeln!(
+                f,
+                "relays    {working_pairs} working pairs, from {relays} relays and {servers} servers"
+            )?;
+            if let Some(error) = download_error {
+                writeln!(
+                    f,
+                    "          the last download of the directory failed: {error}"
+                )?;
+            }
+        }
+        let Outward {
+            names,
+            private,
+            relayed,
+            exposed,
+        } = self.outward;
         writeln!(
             f,
-            "private   {private} of {outward} names that could have left the house"
+            "private   {private} of {names} names that could have left the house: seen by nobody"
         )?;
+        writeln!(
+            f,
+            "relayed   {relayed}: seen by a server, but without your address"
+        )?;
+        writeln!(f, "exposed   {exposed}: seen with your address")?;
         let (blocked, local, forwarded) =
             (self.blocked_names, self.local_names, self.forwarded_names);
         writeln!(

@@ -11,6 +11,7 @@ use super::args::{Args, DEFAULT_LISTEN, PROGRAM};
 use super::reload::Reloader;
 use super::running::Running;
 use super::settings;
+use crate::clock;
 use crate::dashboard::{Dashboard, Door};
 use crate::front::{Clients, Downloads, Front};
 use crate::resolver::Resolver;
@@ -43,6 +44,8 @@ pub(super) async fn run(args: &Args) -> Result<()> {
     listen(args, &front, tls, &daemon)?;
     let (tasks, state) = (&daemon.tasks, args.flags.open_state(PROGRAM)?);
     let socket = Control::bind(state.path()).await?;
+    let keeping = clock::keep(front.resolver.clock.clone(), state.clone());
+    tasks.spawn("the keeping of the time", keeping);
     let dashboard = args.dashboard.map(|address| {
         let socket = bind("--dashboard", address, Port::tcp)?;
         tracing::info!(address = %socket.local_addr()?, "the dashboard is listening; `pdns-proxy dashboard` prints its address");

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use pdns_attestation::{Guard, Policy, Role, Subscription};
 use pdns_daemon::download::Source;
-use pdns_https::internal::{allowing_http1, despite_slow_clock};
+use pdns_https::internal::{Clock, allowing_http1, authorities, despite_slow_clock};
 use pdns_https::{Endpoint, Trust};
 use pdns_recursor::Recursor;
 
 use super::args::{Args, DEFAULT_LISTEN, OnMiss, OnOutage, PROGRAM, Rebinding, Shortcut};
 use crate::private::{self, Timing};
+use crate::resolver::InTrouble;
 use crate::rules::{self, Choice, Forwards, Rules, reaches};
-use crate::{miss, resolver};
+use crate::{clock, miss, resolver};
 
 const MAX_TOKEN_FILE_BYTES: u64 = 16 << 10;
 
@@ -33,7 +34,13 @@ pub(super) fn read_to_serve(args: &Args) -> Result<resolver::Settings> {
     let forwards = Forwards::new(flags.listen_or(DEFAULT_LISTEN), roots.insecure.clone());
     let rules = Rules::new(rules(args), forwards, state.clone())?;
     let recursor = Recursor::builder(roots);
-    let miss = route(args)?;
+    let clock = clock::load(state.as_ref());
+    let miss = route(args, &clock)?;
+    let in_trouble = match args.on_outage {
+        OnOutage::Auto if args.on_miss.has_two_hops() => InTrouble::Relay,
+        OnOutage::Miss if args.on_miss != OnMiss::Refuse => InTrouble::Miss,
+        _ => InTrouble::Refuse,
+    };
     warn_of_unused_flags(args);
     ensure!(
         !args.server.is_empty(),
@@ -41,24 +48,27 @@ pub(super) fn read_to_serve(args: &Args) -> Result<resolver::Settings> {
     );
     let private = private::Settings {
         servers: args.server.clone(),
-        trust: despite_slow_clock(flags.trust_unless(&args.pin)?),
+        trust: despite_slow_clock(flags.trust_unless(&args.pin)?, &clock),
         token: args.token_file.as_deref().map(token).transpose()?,
         hot_budget: args.hot_budget,
         min_protocol: args.min_protocol,
         timing: Timing {
             outage_after: args.outage_after,
             cover: args.cover,
+            is_hopeful: in_trouble != InTrouble::Relay,
         },
+        clock,
     };
     Ok(resolver::Settings {
         rules,
         private,
         miss,
-        misses_in_outage: args.on_outage == OnOutage::Miss && args.on_miss != OnMiss::Refuse,
+        in_trouble,
         recursor,
         state,
         network: flags.network(),
         nat64: resolver::Nat64::new(args.dns64, args.on_miss.resolver()),
+        is_public_tree: flags.root_hints.is_none(),
     })
 }
 
@@ -93,7 +103,7 @@ pub(super) fn trust_for_lists(args: &Args) -> Result<Trust> {
     }
 }
 
-fn route(args: &Args) -> Result<miss::Settings> {
+fn route(args: &Args, clock: &Clock) -> Result<miss::Settings> {
     let doh = || {
         ensure!(!args.doh.is_empty(), "this --on-miss route needs --doh URL");
         Ok(args.doh.clone())
@@ -101,7 +111,7 @@ fn route(args: &Args) -> Result<miss::Settings> {
     let trust = || {
         args.flags
             .trust()
-            .map(despite_slow_clock)
+            .map(|it| despite_slow_clock(it, clock))
             .map(allowing_http1)
     };
     // A warning would do for other flags. Here the user relies on a check that would not be made.
@@ -111,6 +121,11 @@ fn route(args: &Args) -> Result<miss::Settings> {
     );
     Ok(match args.on_miss {
         OnMiss::Refuse => miss::Settings::Refuse,
+        OnMiss::Auto | OnMiss::Relayed => miss::Settings::Relayed {
+            directory: directory(args, clock)?.into(),
+            clock: clock.clone(),
+            iterates: args.on_miss == OnMiss::Auto,
+        },
         OnMiss::Iterate => miss::Settings::Iterate {
             takes_shortcuts: args.shortcut == Shortcut::Trust,
         },
@@ -125,14 +140,19 @@ fn route(args: &Args) -> Result<miss::Settings> {
                 !args.dot.is_empty(),
                 "--on-miss dot needs --dot tls://HOST[=IP]"
             );
-            let trust = despite_slow_clock(args.flags.trust_unless(&args.dot_pin)?);
-            let attestation = attestation(args, Role::Resolver, &trust)?;
+            let trust = despite_slow_clock(args.flags.trust_unless(&args.dot_pin)?, clock);
+            let attestation = attestation(args, Role::Resolver, &trust, clock)?;
             miss::Settings::Dot(args.dot.clone(), trust, attestation)
         }
         OnMiss::Odoh => {
             let trust = trust()?;
-            let attestation = attestation(args, Role::Target, &trust)?;
-            miss::Settings::Odoh(odoh(args)?.into(), trust, attestation)
+            let attestation = attestation(args, Role::Target, &trust, clock)?;
+            miss::Settings::Odoh {
+                ends: odoh(args)?.into(),
+                trust,
+                attestation,
+                direct_keys: args.odoh_direct_keys,
+            }
         }
         OnMiss::Resolver(address) => {
             let is_own = reaches(address, &args.flags.listen_or(DEFAULT_LISTEN));
@@ -142,11 +162,33 @@ fn route(args: &Args) -> Result<miss::Settings> {
     })
 }
 
+fn directory(args: &Args, clock: &Clock) -> Result<miss::Source> {
+    // Whoever names a private authority for a resolver still meets public mirrors and name servers.
+    let both = [trust_for_lists(args)?, Trust::system()];
+    let trust = Trust::roots(both.iter().flat_map(authorities).cloned());
+    Ok(miss::Source {
+        mirrors: args.directory.clone(),
+        key: args.directory_key.clone(),
+        selection: miss::Selection {
+            relays: args.relay.clone(),
+            servers: args.relay_server.clone(),
+        },
+        trust: allowing_http1(despite_slow_clock(trust, clock)),
+        state: args.flags.state(PROGRAM).ok(),
+        writes_copies: args.command.is_none(),
+    })
+}
+
 pub(super) fn attests(args: &Args) -> bool {
     args.attest_policy.is_some() || args.attest_service.is_some()
 }
 
-fn attestation(args: &Args, role: Role, trust: &Trust) -> Result<Option<miss::Attestation>> {
+fn attestation(
+    args: &Args,
+    role: Role,
+    trust: &Trust,
+    clock: &Clock,
+) -> Result<Option<miss::Attestation>> {
     let mut guard = Guard::new(role, trust.clone());
     if let Some(path) = &args.attest_policy {
         guard = guard.policy(Policy::load(path).context("--attest-policy")?);
@@ -158,7 +200,7 @@ fn attestation(args: &Args, role: Role, trust: &Trust) -> Result<Option<miss::At
             "--attest-service takes no path; write https://host[:port][=IP]"
         );
         let (trust, state) = (
-            despite_slow_clock(args.flags.trust()?),
+            despite_slow_clock(args.flags.trust()?, clock),
             args.flags.state(PROGRAM).ok(),
         );
         let shared = Arc::new(Subscription::new(service, publisher, trust, state));
@@ -200,6 +242,9 @@ fn warn_of_unused_flags(args: &Args) {
             tracing::warn!("{flag} has no effect with this --on-miss");
         }
     };
+    let relayed = &[OnMiss::Auto, OnMiss::Relayed];
+    check("--relay", !args.relay.is_empty(), relayed);
+    check("--relay-server", !args.relay_server.is_empty(), relayed);
     check("--odoh-relay", args.odoh_relay.is_some(), &[OnMiss::Odoh]);
     check("--socks", args.socks.is_some(), &[OnMiss::Tor]);
     check("--doh", !args.doh.is_empty(), &[OnMiss::Doh, OnMiss::Tor]);

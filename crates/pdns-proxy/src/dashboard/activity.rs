@@ -5,7 +5,7 @@ use pdns_dns::text::{parse_name, type_to_text};
 
 use super::frame::{self, FILTERS, View, log_is_off, rule_button};
 use crate::observe::{Filter, Record, Served};
-use crate::outcome::{Detour, Route};
+use crate::outcome::{Detour, Exposure, Route};
 use crate::resolver::Resolver;
 use crate::rules::{Role, Ruleset};
 use crate::text::{code_text, host_text, roughly, rule_name};
@@ -64,7 +64,8 @@ pub(super) fn row(record: &Record, rules: &Ruleset) -> Markup {
         .and_then(|name| Some(rules.own_rule_on(name)?.1));
     let (tone, verdict) = match (summary.route, &summary.block) {
         (_, Some(_)) => ("bad", "Blocked"),
-        _ if summary.is(Filter::Exposed) => ("warn", "Not private"),
+        (route, _) if route.exposure() == Exposure::Relayed => ("fair", "Relayed"),
+        _ if summary.is(Filter::Exposed) => ("warn", "Exposed"),
         (Route::Local, _) => ("idle", "Local"),
         (Route::Forward, _) => ("idle", "Forwarded"),
         _ => ("good", "Private"),
@@ -101,6 +102,7 @@ pub(super) fn label(route: Route) -> &'static str {
         Route::Pir => "Encrypted lookup",
         Route::Shortcut => "Shortcut",
         Route::Iterative => "The proxy's own lookup",
+        Route::Relayed => "Relayed",
         Route::Odoh => "Oblivious DoH",
         Route::Tor => "Tor",
         Route::Doh => "DoH",
@@ -109,10 +111,21 @@ pub(super) fn label(route: Route) -> &'static str {
     }
 }
 
+/// The class that gives it its colour.
+pub(super) fn tone(exposure: Exposure) -> &'static str {
+    match exposure {
+        Exposure::Private => "good",
+        Exposure::Relayed => "fair",
+        Exposure::WithAddress => "warn",
+    }
+}
+
 fn cause(detour: Option<Detour>) -> &'static str {
     match detour {
         Some(Detour::Miss) => ", since the resolver lacks it",
         Some(Detour::Outage) => ", in an outage",
+        Some(Detour::Spoiled) => ", since the resolver's answer failed its check",
+        Some(Detour::Key) => ", as all keys are",
         Some(Detour::Portal) => ", in portal mode",
         Some(Detour::Forwarded) | None => "",
     }

@@ -38,18 +38,20 @@ pub(super) fn render(history: &[Counts]) -> Markup {
         div.axis {
             span { (roughly(span(BARS))) " ago" }
             span { "now" }
-            span.legend { span.key.good {} "private" span.key.warn {} "seen outside" }
+            span.legend { span.key.good {} "seen by nobody" span.key.fair {} "relayed" span.key.warn {} "with your address" }
         }
     }
 }
 
 fn bar(x: usize, counts: Counts, age: Duration) -> Markup {
     let (private, outward) = (counts.private(), counts.outward());
+    let hidden = percent(private + counts.relayed(), outward).unwrap_or(0);
     html! {
         @if let Some(share) = percent(private, outward) {
             g {
-                title { (roughly(age)) " ago: " (grouped(private)) " of " (grouped(outward)) " private" }
-                rect.warn x=(x) y="0" width="8" height=(100 - share) {}
+                title { (roughly(age)) " ago: " (grouped(private)) " of " (grouped(outward)) " private, " (grouped(counts.relayed())) " relayed" }
+                rect.warn x=(x) y="0" width="8" height=(100 - hidden) {}
+                rect.fair x=(x) y=(100 - hidden) width="8" height=(hidden - share) {}
                 rect.good x=(x) y=(100 - share) width="8" height=(share) {}
             }
         } @else {

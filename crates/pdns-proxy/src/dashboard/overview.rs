@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use maud::{Markup, html};
 
-use super::activity::{label, row};
+use super::activity::{label, row, tone};
 use super::chart::{self, percent};
 use super::frame::{log_is_off, rule_form};
 use crate::front::Status;
@@ -36,6 +36,8 @@ pub(super) fn render(resolver: &Resolver, status: &Status) -> Markup {
 fn share(status: &Status) -> Markup {
     let (private, outward) = (status.outward.private, status.outward.names);
     let others = [
+        (status.outward.relayed, "relayed"),
+        (status.outward.exposed, "seen with your address"),
         (status.blocked_names, "blocked"),
         (status.local_names, "answered here"),
         (status.forwarded_names, "forwarded"),
@@ -45,7 +47,7 @@ fn share(status: &Status) -> Markup {
             h2 { "Names that stayed private" }
             @if let Some(share) = percent(private, outward) {
                 p.big { (share) "%" }
-                p { (grouped(private)) " of the " (counted(outward, "name")) " that could have left the house." }
+                p { (grouped(private)) " of the " (counted(outward, "name")) " that could have left the house were seen by nobody." }
             } @else {
                 p.big { "–" }
                 p { "No device has asked for a name on the internet yet." }
@@ -91,7 +93,7 @@ fn routes(status: &Status) -> Markup {
                         span.quiet { (counted(route.lookups, "lookup")) " · " (format!("{:.0}", route.mean_milliseconds)) " ms" }
                     }
                     svg.meter viewBox="0 0 100 1" preserveAspectRatio="none" aria-hidden="true" {
-                        rect class=(if route.route.is_private() { "good" } else { "warn" })
+                        rect class=(tone(route.route.exposure()))
                             width=(percent(route.lookups, all).unwrap_or(0).max(1)) height="1" {}
                     }
                     small { "Seen by " (route.route.seen_by()) "." }

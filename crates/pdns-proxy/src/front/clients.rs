@@ -29,8 +29,16 @@ impl Clients {
             .rules
             .iter()
             .find(|(network, _)| network.contains(&client.to_canonical()));
-        rule.map_or_else(|| !is_public(client), |&(_, served)| served)
+        rule.map_or_else(
+            || !is_public(client) && !is_shared(client),
+            |&(_, served)| served,
+        )
     }
+}
+
+/// Whether it is in 100.64.0.0/10. Tailscale uses that, but so do carriers for their other customers.
+pub(super) fn is_shared(client: IpAddr) -> bool {
+    matches!(client.to_canonical(), IpAddr::V4(it) if matches!(it.octets(), [100, 64..128, ..]))
 }
 
 #[cfg(test)]
@@ -52,8 +60,8 @@ mod tests {
             ]
             .map(|client| u8::from(clients.includes(client.parse().unwrap())))
         };
-        assert_eq!(served("", ""), [1, 1, 1, 1, 0]);
-        assert_eq!(served("", "100.64.0.0/10"), [1, 1, 0, 0, 0]);
+        assert_eq!(served("", ""), [1, 1, 0, 0, 0]);
+        assert_eq!(served("100.64.0.0/10", ""), [1, 1, 1, 1, 0]);
         assert_eq!(served("100.100.0.0/16", "0.0.0.0/0"), [1, 0, 0, 1, 0]);
         assert_eq!(
             served("0.0.0.0/0 10.0.0.0/8", "10.0.0.0/8"),

@@ -71,7 +71,8 @@ impl Downloads {
             })
         };
         let mut wanted = lists();
-        wanted.retain(|&(_, is_due)| all || is_due);
+        // The downloader judges certificates by the system's clock.
+        wanted.retain(|&(_, is_due)| (all || is_due) && !resolver.clock.agreed.is_ahead());
         let downloads = stream::iter(wanted).map(download);
         downloads.buffer_unordered(DOWNLOADS_AT_ONCE).count().await;
         lists().iter().all(|&(_, is_due)| !is_due)

@@ -59,7 +59,7 @@ impl Entry {
         let encoded = records.and_then(|response| Encoded::new(name, kind, response));
         let aliases: Box<[Name]> =
             records.map_or_else(Box::default, |it| alias_targets(it, name).into());
-        let (note, mut summary) = (outcome.verdict.note(), Summary::new(name, kind, &outcome));
+        let (note, mut summary) = (outcome.note(), Summary::new(name, kind, &outcome));
         match encoded {
             Some(encoded) if !outcome.verdict.is_failure() => {
                 let original = outcome

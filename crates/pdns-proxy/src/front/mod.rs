@@ -23,7 +23,7 @@ use self::cache::{Cache, Epoch, Key};
 pub(crate) use self::clients::Clients;
 pub(crate) use self::downloads::Downloads;
 use self::entry::Entry;
-pub(crate) use self::status::Status;
+pub(crate) use self::status::{Outward, Status};
 use crate::observe::{Event, Served, Summary};
 use crate::outcome::{Outcome, Route, note};
 use crate::resolver::{Question, Resolver};

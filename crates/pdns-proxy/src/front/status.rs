@@ -6,6 +6,8 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::Front;
+use super::clients::is_shared;
+use crate::miss::{RelayStatus, Relays};
 use crate::observe::{Outages, ServerStatus};
 use crate::outcome::Route;
 use crate::rules::ListStatus;
@@ -26,6 +28,7 @@ pub(crate) struct Status {
     pub(crate) outages: Outages,
     pub(crate) uptime_seconds: u64,
     pub(crate) servers: Vec<ServerStatus>,
+    pub(crate) relays: Option<RelayStatus>,
     pub(crate) routes: Vec<RouteStatus>,
     pub(crate) cache_hits: u64,
     pub(crate) cache_entries: usize,
@@ -40,9 +43,15 @@ pub(crate) struct Status {
 
 /// The names that no rule answered.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Outward {
     pub(crate) names: u64,
+    /// Seen by nobody.
     pub(crate) private: u64,
+    /// Seen, but only without the user's address.
+    pub(crate) relayed: u64,
+    /// Seen with it.
+    pub(crate) exposed: u64,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -81,6 +90,8 @@ impl Status {
             outward: Outward {
                 names: names.outward(),
                 private: names.private(),
+                relayed: names.relayed(),
+                exposed: names.exposed(),
             },
             blocked_names: names.blocked(),
             local_names: names.local(),
@@ -95,6 +106,7 @@ impl Status {
             outages: observer.outages(),
             uptime_seconds: observer.started.elapsed().as_secs(),
             servers: observer.servers(),
+            relays: resolver.miss().relays().map(Relays::status),
             routes: Route::ALL.into_iter().filter_map(route).collect(),
             cache_hits: metrics.cache_hits.get(),
             cache_entries: front.cache.len(),
@@ -118,8 +130,12 @@ impl Refused {
     pub(crate) fn advice(&self) -> Option<String> {
         let clients = Vec::from_iter(self.clients.iter().map(IpAddr::to_string)).join(", ");
         let queries = self.queries;
+        let tailscale = match self.clients.iter().copied().any(is_shared) {
+            true => ", which for Tailscale is --allow-client 100.64.0.0/10",
+            false => "",
+        };
         (queries > 0).then(|| {
-            format!("{queries} of the queries, lately from {clients}; if a device is yours, give its network to --allow-client")
+            format!("{queries} of the queries, lately from {clients}; if a device is yours, give its network to --allow-client{tailscale}")
         })
     }
 }

@@ -1,12 +1,11 @@
 //! The route on which the proxy asks each zone's own servers.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use hickory_proto::op::Message;
 use hickory_proto::rr::{Name, RecordType};
 use pdns_dns::message::{self, UDP_PAYLOAD};
-use pdns_recursor::Recursor;
+use pdns_recursor::{Builder, Recursor, Source};
 use pdns_transport::Network;
 use pdns_wire::{Challenge, MissProof, PushRequest, Shortcut};
 use tokio_util::task::TaskTracker;
@@ -19,22 +18,42 @@ const LIMIT: Duration = Duration::from_secs(5);
 /// Each holds a slot of 12 KiB, and is a favour to other users that can be left undone.
 const MAX_ANNOUNCEMENTS: usize = 64;
 
-/// What the slot that lacked a name left for this route.
+/// What the private path left for the route.
 #[derive(Default)]
 pub(crate) struct Leads {
+    /// Whether a route that has the choice must take two hops.
+    pub(crate) hides_address: bool,
     pub(crate) shortcut: Option<Shortcut>,
     /// Where to push the name, and the signed slot that proves the miss.
     pub(crate) push: Option<(PushRequest, Vec<u8>)>,
 }
 
+impl Leads {
+    pub(crate) fn hiding_address(hides_address: bool) -> Self {
+        Self {
+            hides_address,
+            ..Self::default()
+        }
+    }
+}
+
 pub(crate) struct Iterate {
     pub(super) recursor: Recursor,
     pub(super) network: Network,
-    pub(super) takes_shortcuts: bool,
+    takes_shortcuts: bool,
     pub(super) announcements: TaskTracker,
 }
 
 impl Iterate {
+    pub(super) fn new(recursor: Builder, network: Network, takes_shortcuts: bool) -> Self {
+        Self {
+            recursor: recursor.build(network.clone()),
+            network,
+            takes_shortcuts,
+            announcements: TaskTracker::new(),
+        }
+    }
+
     pub(super) async fn resolve(&self, name: &Name, kind: RecordType, leads: Leads) -> Outcome {
         let (route, result) = if let Some(Shortcut { zone, server, .. }) = leads.shortcut
             && self.takes_shortcuts
@@ -56,19 +75,19 @@ impl Iterate {
             .filter(|_| self.announcements.len() < MAX_ANNOUNCEMENTS)
         {
             let query = message::query(name, kind, Some(UDP_PAYLOAD));
-            let server = (source.server, DOT_PORT).into();
             self.announcements
-                .spawn(announce(self.network.clone(), server, query, push));
+                .spawn(announce(self.network.clone(), source.clone(), query, push));
         }
         outcome.because(format!("{} answered over DoT", source.server))
     }
 }
 
-/// Repeats a question that `server` has just answered, asks it to push the name to our resolver
-/// (EDNS-PR), and proves the miss if challenged. It goes over DoT or not at all.
+/// Repeats a question that `source` has just answered, asks it to push the name to our resolver
+/// (EDNS-PR), and proves the miss if challenged. It goes over DoT or not at all, and needs the
+/// certificate that the question needed.
 async fn announce(
     network: Network,
-    server: SocketAddr,
+    source: Source,
     mut query: Message,
     (request, slot): (PushRequest, Vec<u8>),
 ) -> Option<()> {
@@ -77,8 +96,13 @@ async fn announce(
         .as_mut()?
         .options_mut()
         .insert(request.to_option());
-    let reply = network.tls(server, &query, LIMIT).await.ok()?;
+    let (server, hosts) = ((source.server, DOT_PORT).into(), source.certified.as_ref());
+    let reply = network.tls_for(server, hosts, &query, LIMIT).await.ok()?;
     let proof = MissProof::new(Challenge::find(&reply)?.ok()?, slot);
     query.edns.as_mut()?.options_mut().insert(proof.to_option());
-    network.tls(server, &query, LIMIT).await.ok().map(drop)
+    network
+        .tls_for(server, hosts, &query, LIMIT)
+        .await
+        .ok()
+        .map(drop)
 }

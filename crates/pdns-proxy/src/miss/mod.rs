@@ -1,7 +1,10 @@
 //! The route that the user chose for a miss. There is one, so none can fall back to another.
 
+mod auto;
+mod certified;
 mod failover;
 mod iterate;
+mod relayed;
 mod server;
 mod upstream;
 
@@ -10,14 +13,19 @@ use std::sync::Arc;
 
 use hickory_proto::rr::{Name, RecordType};
 use pdns_attestation::Subscription;
+use pdns_https::internal::Clock;
 use pdns_https::{Client, Dialer, Endpoint, Trust};
 use pdns_recursor::{Builder, Recursor};
 use pdns_transport::{DohClient, DotClient, DotServer, Error, Handshake, Network, OdohClient};
-use tokio_util::task::TaskTracker;
 
+use self::auto::Auto;
+use self::certified::Certified;
 use self::failover::Failover;
 use self::iterate::Iterate;
 pub(crate) use self::iterate::Leads;
+#[cfg(fuzzing)]
+pub(crate) use self::relayed::fuzz;
+pub(crate) use self::relayed::{DirectoryKey, RelayStatus, Relays, Selection, Source};
 use self::server::Server;
 use self::upstream::Upstream;
 use crate::observe::Observer;
@@ -26,6 +34,12 @@ use crate::outcome::{Outcome, Route, note};
 /// A route, with all that it needs.
 pub(crate) enum Settings {
     Refuse,
+    Relayed {
+        directory: Box<Source>,
+        clock: Clock,
+        /// Whether it iterates where that needs no clear text.
+        iterates: bool,
+    },
     Iterate {
         takes_shortcuts: bool,
     },
@@ -33,8 +47,13 @@ pub(crate) enum Settings {
     Doh(Vec<Endpoint>, Trust),
     Dot(Vec<DotServer>, Trust, Option<Attestation>),
     Tor(Vec<Endpoint>, Trust, SocketAddr),
-    /// The relay, then the target.
-    Odoh(Box<[Endpoint; 2]>, Trust, Option<Attestation>),
+    Odoh {
+        /// The relay, then the target.
+        ends: Box<[Endpoint; 2]>,
+        trust: Trust,
+        attestation: Option<Attestation>,
+        direct_keys: bool,
+    },
 }
 
 /// What a route's server must prove.
@@ -46,6 +65,7 @@ pub(crate) struct Attestation {
 
 pub(crate) enum Miss {
     Refuse,
+    Auto(Auto),
     Iterate(Iterate),
     Upstream(Arc<Upstream>, Recursor),
 }
@@ -71,15 +91,25 @@ impl Miss {
         };
         let (route, servers, attestation) = match settings {
             Settings::Refuse => return Ok(Self::Refuse),
+            Settings::Relayed {
+                directory,
+                clock,
+                iterates,
+            } => {
+                let trusting = network.clone().trusting(directory.trust.clone());
+                let relays = Arc::new(Relays::new(*directory, dialer, network, clock, observer));
+                return Ok(Self::Auto(Auto {
+                    certified: iterates.then(|| Certified::new(recursor.clone(), trusting).into()),
+                    recursor: recursor.build_forwarding(relays.clone()),
+                    relays,
+                }));
+            }
             Settings::Iterate { takes_shortcuts } => {
-                let (recursor, announcements) =
-                    (recursor.build(network.clone()), TaskTracker::new());
-                return Ok(Self::Iterate(Iterate {
+                return Ok(Self::Iterate(Iterate::new(
                     recursor,
                     network,
                     takes_shortcuts,
-                    announcements,
-                }));
+                )));
             }
             Settings::Resolver(address) => (Route::Forward, vec![Server::Plain(address)], None),
             Settings::Doh(servers, trust) => (Route::Doh, doh(servers, trust, &dialer), None),
@@ -99,9 +129,15 @@ impl Miss {
                     attestation,
                 )
             }
-            Settings::Odoh(ends, trust, attestation) => {
+            Settings::Odoh {
+                ends,
+                trust,
+                attestation,
+                direct_keys,
+            } => {
                 let [relay, target] = *ends;
-                let mut client = OdohClient::new(relay, target, trust, dialer.clone())?;
+                let mut client =
+                    OdohClient::new(relay, target, trust, dialer.clone())?.direct_keys(direct_keys);
                 if let Some(attestation) = &attestation {
                     client = client.proven_by(Arc::clone(&attestation.guard));
                 }
@@ -127,6 +163,7 @@ impl Miss {
     pub(crate) async fn resolve(&self, name: &Name, kind: RecordType, leads: Leads) -> Outcome {
         match self {
             Self::Refuse => Outcome::failure(Route::Pir, note::MISS_REFUSED),
+            Self::Auto(route) => Box::pin(route.resolve(name, kind, leads)).await,
             Self::Iterate(route) => route.resolve(name, kind, leads).await,
             Self::Upstream(upstream, recursor) => {
                 Outcome::resolved(upstream.route, &recursor.resolve(name, kind).await)
@@ -136,10 +173,12 @@ impl Miss {
 
     /// Forgets these names, or all.
     pub(crate) fn forget(&self, names: Option<&[Name]>) {
-        match (self.recursor(), names) {
-            (Some(recursor), Some(names)) => names.iter().for_each(|name| recursor.forget(name)),
-            (Some(recursor), None) => recursor.forget_all(),
-            (None, _) => {}
+        let iterator = self.iterator().map(|it| &it.recursor);
+        for recursor in iterator.into_iter().chain(self.forwarder()) {
+            match names {
+                Some(names) => names.iter().for_each(|name| recursor.forget(name)),
+                None => recursor.forget_all(),
+            }
         }
     }
 
@@ -147,6 +186,7 @@ impl Miss {
     pub(crate) fn disconnect(&self) {
         match self {
             Self::Refuse => {}
+            Self::Auto(route) => route.certified.iter().for_each(|it| it.start_afresh()),
             Self::Iterate(route) => route.network.reset(),
             Self::Upstream(upstream, _) => upstream.disconnect(),
         }
@@ -156,6 +196,9 @@ impl Miss {
     pub(crate) async fn maintain(&self) {
         match self {
             Self::Refuse => std::future::pending().await,
+            Self::Auto(route) => {
+                _ = tokio::join!(route.relays.maintain(), route.recursor.follow_anchors())
+            }
             Self::Iterate(route) => route.recursor.follow_anchors().await,
             Self::Upstream(upstream, recursor) => {
                 _ = tokio::join!(upstream.maintain(), recursor.follow_anchors())
@@ -173,16 +216,31 @@ impl Miss {
 
     /// Waits for the requests for a push that are under way.
     pub(crate) async fn finish(&self) {
-        if let Self::Iterate(route) = self {
+        if let Some(route) = self.iterator() {
             route.announcements.close();
             route.announcements.wait().await;
         }
     }
 
-    fn recursor(&self) -> Option<&Recursor> {
+    pub(crate) fn relays(&self) -> Option<&Relays> {
         match self {
-            Self::Refuse => None,
-            Self::Iterate(Iterate { recursor, .. }) | Self::Upstream(_, recursor) => Some(recursor),
+            Self::Auto(route) => Some(&route.relays),
+            _ => None,
+        }
+    }
+
+    fn iterator(&self) -> Option<&Iterate> {
+        match self {
+            Self::Auto(route) => Some(&route.certified.as_ref()?.iterate),
+            Self::Iterate(route) => Some(route),
+            Self::Refuse | Self::Upstream(..) => None,
+        }
+    }
+
+    fn forwarder(&self) -> Option<&Recursor> {
+        match self {
+            Self::Auto(Auto { recursor, .. }) | Self::Upstream(_, recursor) => Some(recursor),
+            Self::Refuse | Self::Iterate(_) => None,
         }
     }
 }

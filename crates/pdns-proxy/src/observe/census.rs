@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use hickory_proto::rr::Name;
 
-use crate::outcome::{Detour, Outcome, Route};
+use crate::outcome::{Detour, Exposure, Outcome, Route};
 
 pub(crate) const PERIOD: Duration = Duration::from_secs(60);
 const PERIODS_A_DAY: u64 = 86_400 / PERIOD.as_secs();
@@ -19,6 +19,9 @@ const MAX_NAMES: usize = 100_000;
 #[derive(Clone, Copy)]
 enum Fate {
     Outward,
+    /// Some party has learned it.
+    Left,
+    /// With the user's address.
     Exposed,
     Blocked,
     Local,
@@ -27,7 +30,7 @@ enum Fate {
 
 /// How many names met each fate.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Counts([u64; 5]);
+pub(crate) struct Counts([u64; 6]);
 
 impl Counts {
     /// Those that no rule answered, and that could therefore have left the house.
@@ -37,7 +40,17 @@ impl Counts {
 
     /// Those of the outward names that nobody learned.
     pub(crate) fn private(self) -> u64 {
-        self.outward() - self.0[Fate::Exposed as usize]
+        self.outward() - self.0[Fate::Left as usize]
+    }
+
+    /// Those that left only by a route of two hops.
+    pub(crate) fn relayed(self) -> u64 {
+        self.0[Fate::Left as usize] - self.exposed()
+    }
+
+    /// Those that some party saw together with the user's address.
+    pub(crate) fn exposed(self) -> u64 {
+        self.0[Fate::Exposed as usize]
     }
 
     pub(crate) fn blocked(self) -> u64 {
@@ -99,8 +112,11 @@ impl Census {
             (Route::Local, _) if is_blocked => vec![],
             (Route::Local, _) => vec![Fate::Local],
             (Route::Forward, Some(Detour::Forwarded)) => vec![Fate::Forwarded],
-            (route, _) if route.is_private() => vec![Fate::Outward],
-            _ => vec![Fate::Outward, Fate::Exposed],
+            (route, _) => match route.exposure() {
+                Exposure::Private => vec![Fate::Outward],
+                Exposure::Relayed => vec![Fate::Outward, Fate::Left],
+                Exposure::WithAddress => vec![Fate::Outward, Fate::Left, Fate::Exposed],
+            },
         };
         fates.extend(is_blocked.then_some(Fate::Blocked));
         self.advance(now);
@@ -174,6 +190,21 @@ mod tests {
         assert_eq!(
             (history.len(), share(history.into_iter().sum())),
             (1440, (1, 1))
+        );
+    }
+
+    #[test]
+    fn a_name_counts_as_relayed_only_if_no_lookup_showed_it_with_the_address() {
+        let mut census = Census::default();
+        for route in [Route::Pir, Route::Relayed, Route::Odoh, Route::Tor] {
+            count(&mut census, "a.example", route, 0);
+            count(&mut census, "b.example", route, 0);
+        }
+        count(&mut census, "b.example", Route::Doh, 0);
+        let total = census.total();
+        assert_eq!(
+            [total.private(), total.relayed(), total.exposed()],
+            [0, 1, 1]
         );
     }
 

@@ -20,7 +20,7 @@ pub(crate) struct Metrics {
     pub(super) unanswered: Counter,
     pub(crate) failures: Counter,
     pub(crate) blocked: Counter,
-    /// A validating stub asks for these, and they mostly miss.
+    /// A validating stub asks for these, and they all take the route for misses.
     pub(crate) key_lookups: Counter,
     pub(crate) loop_probes: Counter,
     pub(crate) resolver_bytes: Counter,

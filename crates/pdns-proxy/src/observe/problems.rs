@@ -13,7 +13,7 @@ use crate::fault;
 /// A flapping link gets one line in this time.
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
 const FAULTY: &str = "the resolver is faulty or dishonest";
-const IGNORED: &str = "so many slots have failed their check that every query is a miss until the key is renewed, within a day; choose another resolver";
+const IGNORED: &str = "so many slots have failed their check that no answer is believed until the key is renewed, within a day; choose another resolver";
 const MISCONFIGURED: &str = "lookups fail, since no resolver fits the pin, the token or --min-protocol; ask its operator for a new link, or on a hotspot run `pdns-proxy portal`";
 const COLLAPSED: &str = "the hit rate has collapsed: the resolver may be forcing misses; ask its operator, or choose another";
 const EXAMINE: &str = "run `pdns-proxy doctor` to find the cause";
@@ -198,7 +198,7 @@ impl Problems {
     fn consequence(&self) -> &'static str {
         match (self.outages.ongoing, self.misses_in_outage) {
             (false, _) => "lookups wait",
-            (true, true) => "every lookup is a miss",
+            (true, true) => "lookups take the route for misses",
             (true, false) => "lookups fail",
         }
     }
@@ -231,7 +231,7 @@ impl Server {
         } else if failed > 0 && self.failed_checks == 0 {
             tracing::warn!(
                 server,
-                "a slot failed its check and counts as a miss; {FAULTY}"
+                "a slot failed its check, and --on-outage applies to its name; {FAULTY}"
             );
         }
         (self.failed_checks, self.is_ignored) = (failed, is_ignored);

@@ -13,7 +13,7 @@ use pdns_dns::Note;
 use pdns_recursor::{Failure, Resolution};
 
 pub(crate) use self::block::Block;
-pub(crate) use self::route::{Detour, Route};
+pub(crate) use self::route::{Detour, Exposure, Route};
 
 /// For answers made here. It is short, so that a changed list soon shows in applications.
 const LOCAL_TTL: u32 = 10;
@@ -25,6 +25,8 @@ pub(crate) struct Outcome {
     pub(crate) detour: Option<Detour>,
     /// The rule or circumstance that decided, for `query` alone.
     pub(crate) detail: Option<String>,
+    /// Whether its time is over, and it stands in for a fresh answer.
+    pub(crate) has_expired: bool,
     /// What the DNS really said, if the answer is made up for a NAT64.
     pub(crate) original: Option<Box<Message>>,
 }
@@ -58,6 +60,17 @@ impl Outcome {
         {
             true => Self::new(route, Verdict::Denial(response, Denier::Dns)),
             false => Self::new(route, Verdict::Answer(response)),
+        }
+    }
+
+    /// A response from a hot list that has grown old (RFC 8767).
+    pub(crate) fn expired(mut response: Message) -> Self {
+        let records = response.answers.iter_mut().chain(&mut response.authorities);
+        records.for_each(|record| record.ttl = LOCAL_TTL);
+        response.metadata.authentic_data = false;
+        Self {
+            has_expired: true,
+            ..Self::response(Route::Hot, response)
         }
     }
 
@@ -113,6 +126,16 @@ impl Outcome {
         )
     }
 
+    /// What the application is told beside the response's code.
+    pub(crate) fn note(&self) -> Option<Note> {
+        match &self.verdict {
+            Verdict::Denial(_, Denier::Rule(note, _)) | Verdict::Failure(note, _) => {
+                Some(note.clone())
+            }
+            _ => self.has_expired.then_some(note::STALE),
+        }
+    }
+
     pub(crate) fn because(self, detail: impl Into<String>) -> Self {
         let detail = Some(detail.into());
         Self { detail, ..self }
@@ -124,6 +147,7 @@ impl Outcome {
             verdict,
             detour: None,
             detail: None,
+            has_expired: false,
             original: None,
         }
     }
@@ -142,14 +166,6 @@ impl Verdict {
         match self {
             Self::Answer(response) | Self::Denial(response, _) => Some(response),
             Self::Failure(_, unchecked) => unchecked.as_mut(),
-        }
-    }
-
-    /// What the application is told beside the response's code.
-    pub(crate) fn note(&self) -> Option<Note> {
-        match self {
-            Self::Answer(_) | Self::Denial(_, Denier::Dns) => None,
-            Self::Denial(_, Denier::Rule(note, _)) | Self::Failure(note, _) => Some(note.clone()),
         }
     }
 

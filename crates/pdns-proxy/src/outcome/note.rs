@@ -16,6 +16,7 @@ pub(crate) const STRANGER_IN_SHORT: Note = new(18, "");
 pub(crate) const UNSUPPORTED: Note = new(21, "this kind of query is not supported");
 pub(crate) const LATE: Note = new(22, "no answer came in time");
 pub(crate) const OUTAGE: Note = new(23, "no PDNS resolver answers");
+pub(crate) const SPOILED: Note = new(23, "the PDNS resolver's answer failed its check");
 pub(crate) const UNSUITABLE: Note = new(
     23,
     "no PDNS resolver fits the pin, the token or --min-protocol; run `pdns-proxy doctor`",

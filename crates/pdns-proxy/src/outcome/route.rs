@@ -10,6 +10,7 @@ pub(crate) enum Route {
     Pir,
     Shortcut,
     Iterative,
+    Relayed,
     Odoh,
     Tor,
     Doh,
@@ -18,12 +19,13 @@ pub(crate) enum Route {
 }
 
 impl Route {
-    pub(crate) const ALL: [Self; 10] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::Local,
         Self::Hot,
         Self::Pir,
         Self::Shortcut,
         Self::Iterative,
+        Self::Relayed,
         Self::Odoh,
         Self::Tor,
         Self::Doh,
@@ -38,6 +40,7 @@ impl Route {
             Self::Pir => "pir",
             Self::Shortcut => "shortcut",
             Self::Iterative => "iterative",
+            Self::Relayed => "relayed",
             Self::Odoh => "odoh",
             Self::Tor => "tor",
             Self::Doh => "doh",
@@ -58,6 +61,9 @@ impl Route {
             Self::Iterative => {
                 "the zone's server; the root and the TLD saw their own labels, and the network all that was not DoT"
             }
+            Self::Relayed => {
+                "a DNSCrypt server, which did not see your address; another operator's relay saw your address, but not the name"
+            }
             Self::Odoh => {
                 "the ODoH target, which did not see your address; the relay saw your address, but not the name"
             }
@@ -68,10 +74,30 @@ impl Route {
         }
     }
 
-    /// Whether nobody at all learns the name.
-    pub(crate) fn is_private(self) -> bool {
-        matches!(self, Self::Local | Self::Hot | Self::Pir)
+    pub(crate) fn exposure(self) -> Exposure {
+        match self {
+            Self::Local | Self::Hot | Self::Pir => Exposure::Private,
+            Self::Relayed | Self::Odoh | Self::Tor => Exposure::Relayed,
+            Self::Shortcut | Self::Iterative | Self::Doh | Self::Dot | Self::Forward => {
+                Exposure::WithAddress
+            }
+        }
     }
+
+    pub(crate) fn is_private(self) -> bool {
+        self.exposure() == Exposure::Private
+    }
+}
+
+/// How much a route reveals of a name, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Exposure {
+    /// Nobody learns it.
+    Private,
+    /// It takes two hops: one party learns it, and another the user's address.
+    Relayed,
+    /// Some party learns both.
+    WithAddress,
 }
 
 /// Why a name was not answered by the private path, or by a rule on the spot.
@@ -81,6 +107,10 @@ pub(crate) enum Detour {
     /// The resolver lacks it.
     Miss,
     Outage,
+    /// Its slot failed the check.
+    Spoiled,
+    /// The question is for a key, which is never taken on the resolver's word.
+    Key,
     Portal,
     /// It is under a suffix of `--forward`.
     Forwarded,

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use hickory_proto::rr::{Name, RecordType};
 use pdns_client::{Client, Error, Protocol, Reading};
+use pdns_https::internal::Clock;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::sleep_until;
 
@@ -48,6 +49,7 @@ pub(crate) struct Driver {
     pub(super) clients: Vec<(Client, Arc<AtomicU64>)>,
     pub(super) orders: mpsc::UnboundedReceiver<Order>,
     pub(super) condition: watch::Sender<Condition>,
+    pub(super) clock: Clock,
     pub(super) observer: Arc<Observer>,
 }
 
@@ -114,6 +116,10 @@ impl Driver {
             self.observer.note(Event::Checks(server, count, is_ignored));
             let protocol = client.protocol().map(Protocol::number);
             self.observer.note(Event::Protocol(server, protocol));
+            if let Some(theirs) = client.resolver_time() {
+                let theirs = UNIX_EPOCH + Duration::from_secs(theirs.as_secs().into());
+                self.clock.compare(theirs);
+            }
             if protocol.is_none() {
                 self.policy.disconnected(server, now);
             }

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use hickory_proto::op::Message;
 use hickory_proto::rr::{Name, RecordType};
 use pdns_client::{Client, Dialer, Endpoint, Error, Protocol, Trust};
+use pdns_https::internal::Clock;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use self::driver::Order;
@@ -27,6 +28,8 @@ pub(crate) struct Settings {
     pub(crate) hot_budget: u64,
     pub(crate) min_protocol: Protocol,
     pub(crate) timing: Timing,
+    /// It is told the resolvers' times.
+    pub(crate) clock: Clock,
 }
 
 pub(crate) struct Private {
@@ -70,6 +73,7 @@ impl Private {
                 clients,
                 orders,
                 condition,
+                clock: settings.clock,
                 observer,
             },
         ))
@@ -78,6 +82,12 @@ impl Private {
     /// The hot list's answer. It sends nothing.
     pub(crate) fn hot(&self, name: &Name, kind: RecordType) -> Option<Message> {
         let answer = |client: &Client| client.hot(name)?.answer(kind, Duration::ZERO);
+        self.clients.iter().find_map(answer)
+    }
+
+    /// The answer of a hot list that could not be renewed.
+    pub(crate) fn hot_expired(&self, name: &Name, kind: RecordType) -> Option<Message> {
+        let answer = |client: &Client| client.hot_expired(name)?.answer(kind, Duration::ZERO);
         self.clients.iter().find_map(answer)
     }
 

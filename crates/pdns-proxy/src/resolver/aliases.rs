@@ -46,13 +46,15 @@ pub(super) fn prepend(name: &Name, targets: &[Name], mut outcome: Outcome) -> Ou
     outcome
 }
 
-/// `servers` are those that the last part of the chain was forwarded to.
+/// `servers` are those that the last part of the chain was forwarded to. If the name had to be hidden
+/// from the user's address, so has each target.
 pub(super) async fn follow(
     rules: &Rules,
     miss: &Miss,
     question: Question<'_>,
     mut outcome: Outcome,
     mut servers: Vec<SocketAddr>,
+    hides_address: bool,
 ) -> Outcome {
     let (name, kind) = (question.name, question.kind);
     let blocking = rules.current().blocking_behind(name, question.profile);
@@ -100,7 +102,8 @@ pub(super) async fn follow(
             }
             None => {
                 servers.clear();
-                miss.resolve(target, kind, Leads::default()).await
+                miss.resolve(target, kind, Leads::hiding_address(hides_address))
+                    .await
             }
         };
         (outcome, settled) = (splice(outcome, &targets[index..], tail), index + 1);
@@ -132,7 +135,7 @@ fn splice(head: Outcome, replaced: &[Name], mut tail: Outcome) -> Outcome {
     if let Verdict::Failure(note, _) = head.verdict {
         tail.verdict = Verdict::Failure(note, tail.verdict.records().cloned());
     }
-    if tail.route == Route::Local {
+    if tail.route == Route::Local || tail.route.exposure() < head.route.exposure() {
         tail.route = head.route;
     }
     tail

@@ -66,7 +66,11 @@ impl Bootstrap {
         match self.rules.decide(name, kind, Blocking::Off) {
             Some(Decision::Answer(outcome)) => *outcome,
             Some(Decision::Forward(servers)) => self.rules.forwards.ask(&servers, name, kind).await,
-            None => self.route.resolve(name, kind, Leads::default()).await,
+            None => {
+                self.route
+                    .resolve(name, kind, Leads::hiding_address(true))
+                    .await
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 mod aliases;
 mod bootstrap;
 mod dns64;
+mod fallback;
 mod nat64;
 mod order;
 mod portal;
@@ -17,10 +18,12 @@ use anyhow::{Context, Result, ensure};
 use hickory_proto::rr::Name;
 use parking_lot::Mutex;
 use pdns_client::Stopwatch;
+use pdns_https::internal::Clock;
 use pdns_https::{Dialer, HostLookup};
 use pdns_transport::Network;
 
 use self::bootstrap::Bootstrap;
+use self::fallback::{InTurn, NetworkResolvers};
 pub(crate) use self::nat64::{Dns64, Nat64};
 use self::portal::Portal;
 pub(crate) use self::question::Question;
@@ -33,17 +36,28 @@ use crate::rules::Rules;
 /// For the delegations above one or two hosts.
 const ROUTE_HOSTS_CACHE_BYTES: u64 = 1 << 20;
 
+/// What a lookup does when a resolver is out, or has spoiled its slot.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum InTrouble {
+    Refuse,
+    /// It takes the route for misses, by two hops.
+    Relay,
+    /// It takes that route as a miss would.
+    Miss,
+}
+
 pub(crate) struct Settings {
     pub(crate) rules: Rules,
     pub(crate) private: private::Settings,
     pub(crate) miss: miss::Settings,
-    /// Whether a lookup takes the route for misses in an outage. If not, it fails.
-    pub(crate) misses_in_outage: bool,
+    pub(crate) in_trouble: InTrouble,
     pub(crate) recursor: pdns_recursor::Builder,
     /// Where the route's recursor keeps rollovers of the trust anchors.
     pub(crate) state: Option<pdns_daemon::StateDir>,
     pub(crate) network: Network,
     pub(crate) nat64: Nat64,
+    /// Whether the network's resolvers serve the DNS tree that we do.
+    pub(crate) is_public_tree: bool,
 }
 
 pub(crate) struct Resolver {
@@ -51,11 +65,14 @@ pub(crate) struct Resolver {
     pub(crate) private: Private,
     pub(crate) observer: Arc<Observer>,
     pub(crate) nat64: Nat64,
+    pub(crate) clock: Clock,
+    /// The way to a PDNS resolver.
+    pub(crate) dialer: Dialer,
     /// Finds the PDNS resolvers, by the route for misses, which it holds.
     server_hosts: Arc<Bootstrap>,
     /// Finds that route's own server, by iteration.
     route_hosts: Arc<Bootstrap>,
-    misses_in_outage: bool,
+    in_trouble: InTrouble,
     portal: Mutex<Option<Portal>>,
     /// None under `--cover`, where the private path bounds its own line.
     turns: Option<Turns>,
@@ -66,15 +83,20 @@ impl Resolver {
     pub(crate) fn new(settings: Settings) -> Result<(Self, Driver)> {
         let Settings {
             private,
-            misses_in_outage,
+            in_trouble,
             network,
             ..
         } = settings;
-        let observer = Arc::new(Observer::new(&private.servers, misses_in_outage));
+        let observer = Arc::new(Observer::new(
+            &private.servers,
+            in_trouble != InTrouble::Refuse,
+        ));
         let rules = Arc::new(settings.rules);
         let elsewhere = Arc::clone(&rules);
         let is_ruled = move |target: &Name| elsewhere.claim(target);
-        let recursor = settings.recursor.opportunistic_tls(true).stop_at(is_ruled);
+        let clock = private.clock.clone();
+        let recursor = settings.recursor.not_before(clock.agreed.clone());
+        let recursor = recursor.opportunistic_tls(true).stop_at(is_ruled);
         let bootstrap = |route, recursor, dialer| {
             let route = Miss::new(route, recursor, network.clone(), dialer, observer.clone());
             anyhow::Ok(Bootstrap::new(&rules, route.context("--odoh-relay")?))
@@ -89,7 +111,16 @@ impl Resolver {
             .state
             .map(|state| state.anchor_log("trust-anchors"));
         let recursor = log.into_iter().fold(recursor, |it, log| it.anchor_log(log));
-        let server_hosts = bootstrap(settings.miss, recursor, Dialer::Lookup(route_hosts.clone()))?;
+        // With nothing configured, nothing tells the user to give an address. So the hosts of the
+        // directory and the resolver, which every handshake names anyway, are found in any way.
+        let is_relayed = matches!(settings.miss, miss::Settings::Relayed { .. });
+        let mut ways: Vec<Arc<dyn HostLookup>> = vec![route_hosts.clone()];
+        if is_relayed && settings.is_public_tree {
+            ways.push(Arc::new(NetworkResolvers(Arc::clone(&rules))));
+        }
+        let server_hosts = bootstrap(settings.miss, recursor, InTurn(ways.clone()).into())?;
+        ways.retain(|_| is_relayed);
+        ways.insert(0, server_hosts.clone());
         for server in &private.servers {
             ensure!(
                 server.address().is_some() || server_hosts.can_find(server.host()),
@@ -98,7 +129,7 @@ impl Resolver {
         }
 
         let turns = private.timing.cover.is_none().then(Turns::default);
-        let dialer = Dialer::Lookup(server_hosts.clone());
+        let dialer = InTurn(ways).into();
         let (private, driver) =
             Private::new(private, &dialer, observer.clone()).context("--token-file")?;
         let portal = Mutex::default();
@@ -108,9 +139,11 @@ impl Resolver {
                 private,
                 observer,
                 nat64: settings.nat64,
+                clock,
+                dialer,
                 server_hosts,
                 route_hosts,
-                misses_in_outage,
+                in_trouble,
                 portal,
                 turns,
             },
@@ -120,11 +153,6 @@ impl Resolver {
 
     pub(crate) fn miss(&self) -> &Miss {
         self.server_hosts.route()
-    }
-
-    /// The way to a PDNS resolver.
-    pub(crate) fn dialer(&self) -> Dialer {
-        Dialer::Lookup(self.server_hosts.clone())
     }
 
     /// Finds the hosts of lists by the route for misses. As PIR queries, the retries of a download
@@ -139,12 +167,21 @@ impl Resolver {
         self.server_hosts.forget(names);
         self.route_hosts.forget(names);
         if names.is_none() {
-            self.leave_network();
+            self.forget_servers();
         }
     }
 
-    /// Forgets what name servers have said, and closes the connections to them.
+    /// Forgets all that holds only on the last network, or could link it to the next.
     pub(crate) fn leave_network(&self) {
+        self.forget_servers();
+        self.miss()
+            .relays()
+            .into_iter()
+            .for_each(miss::Relays::start_afresh);
+    }
+
+    /// Forgets what name servers have said, and closes the connections to them.
+    fn forget_servers(&self) {
         for route in [self.miss(), self.route_hosts.route()] {
             route.forget(None);
             route.disconnect();
@@ -197,7 +234,9 @@ mod tests {
                 timing: private::Timing {
                     outage_after: Duration::from_secs(10),
                     cover: None,
+                    is_hopeful: true,
                 },
+                clock: Clock::default(),
             };
             let settings = Settings {
                 rules: Rules::new(
@@ -208,11 +247,12 @@ mod tests {
                 .unwrap(),
                 private,
                 miss: miss::Settings::Refuse,
-                misses_in_outage: false,
+                in_trouble: InTrouble::Refuse,
                 recursor: pdns_recursor::Recursor::builder(Default::default()),
                 state: None,
                 network: Network::default(),
                 nat64: Nat64::new(Dns64::Off, None),
+                is_public_tree: false,
             };
             Self::new(settings).unwrap().0
         }

@@ -10,7 +10,7 @@ use pdns_recursor::Reason;
 use pdns_wire::PushRequest;
 
 use super::portal::Portal;
-use super::{Question, Resolver, aliases, dns64};
+use super::{InTrouble, Question, Resolver, aliases, dns64};
 use crate::miss::Leads;
 use crate::observe::Event;
 use crate::outcome::{Detour, Outcome, Route, note};
@@ -30,9 +30,7 @@ impl Resolver {
     /// Answers a question, and counts it.
     pub(crate) async fn lookup(&self, question: Question<'_>) -> Outcome {
         let (Question { name, kind, .. }, started) = (question, Instant::now());
-        if name.iter().next() == Some(LOOP_PROBE_LABEL.as_bytes()) {
-            self.observer.note(Event::LoopProbe);
-        }
+        let is_probe = name.iter().next() == Some(LOOP_PROBE_LABEL.as_bytes());
         let outcome = match self.made_up_aliases(name, kind) {
             Some(targets) => {
                 // It comes from no slot, so the last may become a PIR query.
@@ -48,7 +46,10 @@ impl Resolver {
             None => Outcome::failure(Route::Local, Reason::TooMuchWork.into())
                 .because("the aliases in the hosts files run in a circle"),
         };
-        (self.observer).note(Event::Lookup(name, kind, &outcome, started.elapsed()));
+        self.observer.note(match is_probe {
+            true => Event::LoopProbe,
+            false => Event::Lookup(name, kind, &outcome, started.elapsed()),
+        });
         outcome
     }
 
@@ -109,8 +110,16 @@ impl Resolver {
 
     async fn finish(&self, question: Question<'_>, rest: Rest) -> Outcome {
         let (Question { name, kind, .. }, forwards) = (question, &self.rules.forwards);
+        let hides_address = matches!(&rest, Rest::Miss(leads, _) if leads.hides_address);
         let follow = |outcome, servers| {
-            aliases::follow(&self.rules, self.miss(), question, outcome, servers)
+            aliases::follow(
+                &self.rules,
+                self.miss(),
+                question,
+                outcome,
+                servers,
+                hides_address,
+            )
         };
         let publicly = async |outcome| {
             let outcome = follow(outcome, Vec::new()).await;
@@ -134,6 +143,9 @@ impl Resolver {
     }
 
     async fn privately(&self, name: &Name, kind: RecordType, client: Option<IpAddr>) -> Rest {
+        if vouches_for_key(kind) {
+            return Rest::Miss(Leads::default(), Detour::Key);
+        }
         if let Some(response) = self.private.hot(name, kind) {
             return Rest::Aliases(Outcome::response(Route::Hot, response));
         }
@@ -143,15 +155,29 @@ impl Resolver {
         };
         let found = self.private.find(name, kind).await;
         drop(turn);
-        let failure = |note| Rest::Nothing(Outcome::failure(Route::Pir, note));
+        let failure = |note| match self.private.hot_expired(name, kind) {
+            Some(response) => Rest::Aliases(Outcome::expired(response)),
+            None => Rest::Nothing(Outcome::failure(Route::Pir, note)),
+        };
+        let trouble = |detour, note| match self.in_trouble {
+            InTrouble::Refuse => failure(note),
+            way => Rest::Miss(Leads::hiding_address(way == InTrouble::Relay), detour),
+        };
         match found {
             Found::Answer(response) => Rest::Aliases(Outcome::response(Route::Pir, response)),
             Found::Miss { shortcut, evidence } => {
                 let push = evidence.and_then(|(server, slot)| Some((self.push_to(server)?, slot)));
-                Rest::Miss(Leads { shortcut, push }, Detour::Miss)
+                Rest::Miss(
+                    Leads {
+                        shortcut,
+                        push,
+                        ..Leads::default()
+                    },
+                    Detour::Miss,
+                )
             }
-            Found::Outage if self.misses_in_outage => Rest::Miss(Leads::default(), Detour::Outage),
-            Found::Outage => failure(note::OUTAGE),
+            Found::Outage => trouble(Detour::Outage, note::OUTAGE),
+            Found::Spoiled => trouble(Detour::Spoiled, note::SPOILED),
             Found::Unsuitable => failure(note::UNSUITABLE),
             Found::Crowded => failure(note::BUSY),
         }
@@ -160,9 +186,23 @@ impl Resolver {
     fn push_to(&self, server: usize) -> Option<PushRequest> {
         let server = self.private.endpoint(server);
         let host = parse_name(server.host()).ok()?;
-        let address = server
-            .address()
-            .or_else(|| self.server_hosts.last_address(&host))?;
+        // Its name has been looked up only if it has no address, or has moved.
+        let address = self.server_hosts.last_address(&host).or(server.address())?;
         Some(PushRequest::new((address, server.port()).into(), host))
     }
+}
+
+/// Whether records of this type say which keys to believe. A forged address meets a certificate's
+/// check, but a forged key, or a forged denial of one, defeats the check itself.
+fn vouches_for_key(kind: RecordType) -> bool {
+    const IPSECKEY: RecordType = RecordType::Unknown(45);
+    const HIP: RecordType = RecordType::Unknown(55);
+    const TA: RecordType = RecordType::Unknown(32768);
+    const DLV: RecordType = RecordType::Unknown(32769);
+    use RecordType::{CAA, CERT, OPENPGPKEY, SMIMEA, SSHFP, TLSA};
+    kind.is_dnssec()
+        || matches!(
+            kind,
+            CAA | CERT | OPENPGPKEY | SMIMEA | SSHFP | TLSA | IPSECKEY | HIP | TA | DLV
+        )
 }

@@ -113,7 +113,7 @@ impl Asker {
                     // An address family with no route costs no packet.
                     let unroutable = matches!(&outcome, Err(Error::Io(error)) if is_unroutable(error));
                     launched -= usize::from(unroutable);
-                    if outcome.is_ok() || unroutable {
+                    if outcome.is_ok() || unroutable || question.certified.is_some() {
                         queue.remove(server);
                     }
                     match outcome {
@@ -204,38 +204,42 @@ impl Asker {
         } else {
             Transport::Udp
         };
-        if self.opportunistic_tls && self.servers.speaks_tls(server, &self.exchange).await {
+        let certified = &question.certified;
+        if certified.is_some()
+            || self.opportunistic_tls && self.servers.speaks_tls(server, &self.exchange).await
+        {
             transport = Transport::Tls;
         }
         loop {
             let started = Instant::now();
-            let limit = if transport == Transport::Tls {
-                TLS_LIMIT
-            } else {
-                left()
+            let exchange = match (certified, transport) {
+                (Some(hosts), _) => {
+                    (self.exchange).exchange_certified(server, hosts, &query, left())
+                }
+                (None, Transport::Tls) => {
+                    self.exchange.exchange(server, transport, &query, TLS_LIMIT)
+                }
+                (None, _) => self.exchange.exchange(server, transport, &query, left()),
             };
-            let outcome = self
-                .exchange
-                .exchange(server, transport, &query, limit)
-                .await
-                .map(|message| {
-                    let source = Source {
-                        zone: question.zone.clone(),
-                        server,
-                        encrypted: transport == Transport::Tls,
-                    };
-                    let scope = Scope {
-                        reply: &message,
-                        zone: &source.zone,
-                        source: Some(&source),
-                    };
-                    let worth = worth(scope, question);
-                    Reply {
-                        message,
-                        source,
-                        worth,
-                    }
-                });
+            let outcome = exchange.await.map(|message| {
+                let source = Source {
+                    zone: question.zone.clone(),
+                    server,
+                    encrypted: transport == Transport::Tls,
+                    certified: certified.clone(),
+                };
+                let scope = Scope {
+                    reply: &message,
+                    zone: &source.zone,
+                    source: Some(&source),
+                };
+                let worth = worth(scope, question);
+                Reply {
+                    message,
+                    source,
+                    worth,
+                }
+            });
             transport = match (transport, &outcome) {
                 (_, Ok(reply)) if reply.worth == Worth::LastResort => {
                     self.servers.failed(server);
@@ -245,6 +249,7 @@ impl Asker {
                     self.servers.replied(server, started.elapsed());
                     return outcome;
                 }
+                _ if certified.is_some() => return outcome,
                 // Port 853 of a name server may be a resolver's, which knows nothing of the zone.
                 (Transport::Tls, _) => {
                     self.servers.tls_failed(server);

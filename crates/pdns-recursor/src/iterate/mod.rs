@@ -46,6 +46,8 @@ pub(crate) struct Walker {
     /// Unvalidated: the addresses of name servers, and the DS sets that came with referrals.
     hops: Hops,
     allow_private: bool,
+    /// The names of the root's servers, if every server must have a certificate.
+    certified_root: Option<Arc<[Name]>>,
 }
 
 impl Walker {
@@ -55,10 +57,11 @@ impl Walker {
         Self {
             asker: Mutex::new(new_asker()),
             new_asker: Box::new(new_asker),
-            hints: Arc::new(Delegation::root(settings.roots.hints.0.clone())),
+            hints: Arc::new(Delegation::root(settings.roots.hints.addresses.clone())),
             zones: Cache::new(settings.cache_bytes / 2),
             hops: Cache::new(settings.cache_bytes / 8),
             allow_private: settings.roots.allow_private_servers,
+            certified_root: (settings.certified_tls).then(|| settings.roots.hints.hosts[..].into()),
         }
     }
 
@@ -136,6 +139,7 @@ impl Walker {
             let question = Question {
                 zone: zone.zone.clone(),
                 signed: zone.signed,
+                certified: self.certified(&zone),
                 name: name.trim_to(labels),
                 // Of all types, A upsets the fewest servers (RFC 9156 §2.1).
                 kind: if is_final { kind } else { RecordType::A },
@@ -210,6 +214,7 @@ impl Walker {
         let question = Question {
             zone: name.clone(),
             signed: false,
+            certified: self.certified_root.clone(),
             name: name.clone(),
             kind: RecordType::NS,
             patience: Patience::Brief,
@@ -224,6 +229,16 @@ impl Walker {
         };
         (self.zones).learn(began, name, Arc::clone(&root), ttl, root.heap_bytes());
         root
+    }
+
+    /// The names that a certificate of the zone's servers must hold one of, if one is needed. Only
+    /// the hints and a parent that had a certificate itself can name them.
+    fn certified(&self, zone: &Delegation) -> Option<Arc<[Name]>> {
+        let root = self.certified_root.as_ref()?;
+        Some(match zone.zone.is_root() {
+            true => Arc::clone(root),
+            false => zone.hosts().cloned().collect(),
+        })
     }
 
     fn may_ask(&self, address: IpAddr) -> bool {
@@ -243,6 +258,8 @@ impl Walker {
         let question = Question {
             zone: zone.clone(),
             signed: false,
+            // Nobody has named this server.
+            certified: self.certified_root.as_ref().map(|_| Arc::default()),
             name: name.clone(),
             kind,
             patience: Patience::Brief,

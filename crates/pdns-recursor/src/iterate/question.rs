@@ -1,5 +1,6 @@
 //! What a zone's servers are asked.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use hickory_proto::rr::{Name, RecordType};
@@ -8,6 +9,8 @@ use hickory_proto::rr::{Name, RecordType};
 pub(super) struct Question {
     pub(super) zone: Name,
     pub(super) signed: bool,
+    /// If set, it goes only over DoT, to a server with a certificate for one of these names.
+    pub(super) certified: Option<Arc<[Name]>>,
     pub(super) name: Name,
     pub(super) kind: RecordType,
     pub(super) patience: Patience,

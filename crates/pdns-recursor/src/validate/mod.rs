@@ -13,6 +13,8 @@ use hickory_proto::dnssec::DigestType;
 use hickory_proto::dnssec::rdata::{DNSSECRData, DS};
 use hickory_proto::rr::{Name, RData, RecordType};
 use parking_lot::Mutex;
+use pdns_dns::domain_of;
+use pdns_https::internal::Floor;
 
 use self::rollover::Rollover;
 use self::signature::{Checker, Key, ZoneKeys};
@@ -39,6 +41,7 @@ pub(crate) struct Validator<S> {
     exempt: Vec<Name>,
     trust: Cache<Name, Result<Trust, Reason>>,
     clock: fn() -> SystemTime,
+    floor: Option<Floor>,
     proven_time: AtomicU64,
 }
 
@@ -51,6 +54,7 @@ impl<S: Supply> Validator<S> {
             exempt: settings.roots.insecure,
             trust: Cache::new(settings.cache_bytes / 8),
             clock: settings.clock,
+            floor: settings.floor,
             proven_time: AtomicU64::new(0),
         }
     }
@@ -66,21 +70,37 @@ impl<S: Supply> Validator<S> {
             .max_by_key(|zone| depth(zone))
     }
 
-    /// Seconds since 1970, unless the clock is plainly wrong.
-    fn now(&self) -> Option<u64> {
-        let now = (self.clock)()
-            .duration_since(SystemTime::UNIX_EPOCH)
-            .ok()?
-            .as_secs();
-        (now >= EARLIEST_TRUE_TIME).then_some(now)
-    }
-
     fn checker<'a>(&'a self, work: &Work<'a>) -> Checker<'a> {
+        let floor = self.floor.as_ref().filter(|floor| floor.is_ahead());
+        let now = floor.map_or_else(self.clock, Floor::get);
+        let now = now.duration_since(SystemTime::UNIX_EPOCH).ok();
         Checker {
-            now: self.now(),
+            now: now
+                .map(|it| it.as_secs())
+                .filter(|&now| now >= EARLIEST_TRUE_TIME),
+            is_floor: floor.is_some(),
             proven_time: &self.proven_time,
             budget: work.budget,
         }
+    }
+
+    /// The links of the chain of trust down to the domain of `name` that are not known yet.
+    pub(crate) fn missing_links(&self, name: &Name) -> Vec<(Name, RecordType)> {
+        let is_exempt = self.exempt.iter().any(|it| it.zone_of(name));
+        let Some(anchor) = self.closest_anchor(name).filter(|_| !is_exempt) else {
+            return Vec::new();
+        };
+        let mut links = Vec::new();
+        for labels in (depth(anchor)..=depth(&domain_of(name))).rev() {
+            let zone = name.trim_to(labels);
+            match self.trust.get(&zone) {
+                Some(Ok(Some(_))) => break,
+                Some(_) => return Vec::new(),
+                None => links.extend((zone != *anchor).then(|| (zone.clone(), RecordType::DS))),
+            }
+            links.push((zone, RecordType::DNSKEY));
+        }
+        links
     }
 
     /// Whether a hop is secure, provably insecure, or neither.

@@ -128,6 +128,8 @@ pub(super) struct Verified {
 pub(super) struct Checker<'a> {
     /// `None` leaves the signatures' dates unchecked.
     pub(super) now: Option<u64>,
+    /// Whether `now` is only a time that is known to have come.
+    pub(super) is_floor: bool,
     /// The latest time that the root's signatures show to have come.
     pub(super) proven_time: &'a AtomicU64,
     pub(super) budget: &'a Budget,
@@ -137,8 +139,10 @@ impl Checker<'_> {
     /// Whether the clock is unset, or provably behind. Setting it takes a lookup, so signatures
     /// from its future are then accepted. Expired ones are not, or this would allow replays.
     pub(super) fn is_clock_behind(self) -> bool {
-        self.now
-            .is_none_or(|now| now < self.proven_time.load(Ordering::Relaxed))
+        self.is_floor
+            || self
+                .now
+                .is_none_or(|now| now < self.proven_time.load(Ordering::Relaxed))
     }
 
     /// Verifies the set in `section` that `member` belongs to. One good signature is enough.

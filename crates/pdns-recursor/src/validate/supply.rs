@@ -29,17 +29,21 @@ pub(crate) trait Supply {
     ) -> Result<Arc<Hop>, Reason>;
 
     /// After `hop` failed validation: the same hop from a server that has not been tried.
+    async fn fetch_elsewhere(&self, hop: &Hop, work: &mut Work<'_>) -> Option<Arc<Hop>>;
+
+    /// The same, if that can help and comes soon.
     async fn second_opinion(
         &self,
         hop: &Hop,
         reason: Reason,
         work: &mut Work<'_>,
     ) -> Option<Arc<Hop>> {
-        work.avoid.push(hop.source.as_ref()?.server);
-        if !reason.is_bogus() || work.avoid.len() >= MAX_BOGUS_SERVERS {
+        work.opinions += 1;
+        if !reason.is_bogus() || work.opinions >= MAX_BOGUS_SERVERS {
             return None;
         }
-        let other = self.fetch(&hop.name, hop.kind, work);
-        timeout(SECOND_OPINION_WAIT, other).await.ok()?.ok()
+        timeout(SECOND_OPINION_WAIT, self.fetch_elsewhere(hop, work))
+            .await
+            .ok()?
     }
 }

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use hickory_proto::op::Message;
-use pdns_dns::RootHints;
 use pdns_recursor::{Exchange, Transport};
 use pdns_testbed::{Memory, Plan, Zone};
 use pdns_transport::Error;
@@ -91,7 +90,7 @@ async fn an_address_family_with_no_route_costs_no_time() {
         let recursor = link
             .memory
             .recursor()
-            .roots(|roots| roots.hints = RootHints(unroutable.chain([root]).collect()))
+            .roots(|roots| roots.hints.addresses = unroutable.chain([root]).collect())
             .build(link.clone());
         let started = Instant::now();
         assert_eq!(addresses(&recursor, "a.host").await, [ONE]);

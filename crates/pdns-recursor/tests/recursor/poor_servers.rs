@@ -119,7 +119,9 @@ async fn the_root_names_its_servers_so_that_a_hint_may_die() {
     let (memory, _) = tree([shop("shop.plain."), shop("shop.example.")]);
     let old: IpAddr = "203.0.113.1".parse().unwrap();
     memory.mirror("root", old);
-    let settings = memory.recursor().roots(|roots| roots.hints.0 = vec![old]);
+    let settings = memory
+        .recursor()
+        .roots(|roots| roots.hints.addresses = vec![old]);
     let recursor = settings.build(memory.clone());
     memory.fault("root", |_, reply| error(reply, ResponseCode::Refused));
     assert_eq!(addresses(&recursor, "www.shop.plain").await, [ONE]);

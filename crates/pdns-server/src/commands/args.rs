@@ -103,7 +103,7 @@ pub(crate) struct CacheFlags {
     #[arg(long, value_name = "FILE")]
     pub(crate) zone: Vec<PathBuf>,
 
-    /// How many of the listed names go out as the hot list; auto is none of a list under 10,000,
+    /// How many of the listed names go out as the hot list; auto is none of a list under 1,000,
     /// and else as many as fit a proxy's default budget
     #[arg(long, value_name = "N|auto", default_value = "auto")]
     pub(crate) hot: hot::Size,

@@ -12,6 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::serve::tokens;
 
+/// As many as a proxy tries.
+const MAX_ADDRESSES: usize = 8;
+
 #[derive(clap::Args)]
 #[group(id = "invitation")]
 pub(crate) struct Request {
@@ -19,9 +22,10 @@ pub(crate) struct Request {
     #[arg(long, value_name = "NAME", value_parser = user)]
     user: Option<String>,
 
-    /// Where users reach the server, if that is not where it listens, as behind a NAT
+    /// Where users reach the server, if that is not where it listens, as behind a NAT; repeatable,
+    /// for the nodes of a cluster
     #[arg(long, value_name = "ADDR[:PORT]", value_parser = address)]
-    address: Option<SocketAddr>,
+    address: Vec<SocketAddr>,
 }
 
 /// What a server says of itself.
@@ -53,18 +57,16 @@ impl Card {
         })
     }
 
-    /// The listener that most users can reach, and whether its address is only a guess.
-    fn best_address(
-        &self,
-        source: impl Fn(IpAddr) -> Option<IpAddr>,
-    ) -> Option<(SocketAddr, bool)> {
+    /// The listeners, each with whether its address is only a guess. Most users can reach the first.
+    fn listeners(&self, source: impl Fn(IpAddr) -> Option<IpAddr>) -> Vec<(SocketAddr, bool)> {
         let reached_at = |listener: &SocketAddr| match listener.ip() {
             any if any.is_unspecified() => Some(((source(any)?, listener.port()).into(), true)),
             _ => Some((*listener, false)),
         };
         let reach = |ip: IpAddr| (ip.is_loopback(), !is_public(ip), ip.is_ipv6());
-        let addresses = self.addresses.iter().filter_map(reached_at);
-        addresses.min_by_key(|(address, _)| reach(address.ip()))
+        let mut listeners = Vec::from_iter(self.addresses.iter().filter_map(reached_at));
+        listeners.sort_by_key(|(address, _)| reach(address.ip()));
+        listeners
     }
 }
 
@@ -72,7 +74,10 @@ impl Request {
     /// The token is added last, so that a failure leaves none behind.
     pub(super) fn link(&self, card: &Card) -> Result<Link> {
         let (server, pin) = (self.server(card, default_source)?, card.pin.parse()?);
-        if let Some(address) = server.address().filter(|&address| !is_public(address)) {
+        if let Some(address) = server
+            .address()
+            .filter(|_| !server.addresses().any(is_public))
+        {
             tracing::warn!(
                 "the link leads to {address}, which only this machine or its own network can reach; for others, give --address"
             );
@@ -100,25 +105,44 @@ impl Request {
     }
 
     fn server(&self, card: &Card, source: impl Fn(IpAddr) -> Option<IpAddr>) -> Result<Endpoint> {
-        let best = card.best_address(source);
+        let listeners = card.listeners(source);
+        let best = listeners.first().copied();
         let listener = best
             .map(|(address, _)| address)
             .or(card.addresses.first().copied());
-        let port = (self.address.map(|it| it.port()).filter(|&port| port != 0))
-            .or(listener.map(|it| it.port()))
+        let mut ports = self
+            .address
+            .iter()
+            .map(SocketAddr::port)
+            .filter(|&port| port != 0);
+        let port = (ports.next().or(listener.map(|it| it.port())))
             .context("the server listens nowhere")?;
+        ensure!(
+            ports.all(|other| other == port),
+            "a link has one port; give each --address the same"
+        );
+        ensure!(
+            self.address.len() <= MAX_ADDRESSES,
+            "a link holds at most {MAX_ADDRESSES} addresses"
+        );
+        // Beside the best, those that anyone can reach, such as one for IPv6.
+        let others = listeners.iter().skip(1).map(|(it, _)| it);
+        let others = others
+            .filter(|it| it.port() == port)
+            .map(SocketAddr::ip)
+            .filter(|&it| is_public(it));
         let server: Endpoint = match card.name.parse::<IpAddr>() {
             Ok(host) => format!("https://{}", SocketAddr::new(host, port)),
             Err(_) => format!("https://{}:{port}", card.name),
         }
         .parse()?;
         let is_named_well = card.has_authority || server.address().is_some();
-        Ok(match (self.address, best) {
-            (Some(address), _) => server.at(address.ip()),
+        Ok(match (self.address.first(), best) {
+            (Some(_), _) => server.at_any(self.address.iter().map(SocketAddr::ip)),
             _ if server.address().is_some() => server,
             // Behind a NAT, the name that was certified leads here and the machine's address does not.
             (None, Some((address, true))) if is_named_well && !is_public(address.ip()) => server,
-            (None, Some((address, _))) => server.at(address.ip()),
+            (None, Some((address, _))) => server.at_any([address.ip()].into_iter().chain(others)),
             (None, None) => is_named_well.then_some(server).context(
                 "the server listens on every address, and this machine has no default route to tell its own by; give --address",
             )?,
@@ -153,7 +177,12 @@ mod tests {
         };
         let request = Request {
             user: None,
-            address: given.map(|it| address(it).unwrap()),
+            address: Vec::from_iter(
+                given
+                    .iter()
+                    .flat_map(|it| it.split(' '))
+                    .map(|it| address(it).unwrap()),
+            ),
         };
         let own = own.map(|it| it.parse::<IpAddr>().unwrap());
         let server = request.server(&card, |any| own.filter(|it| it.is_ipv4() == any.is_ipv4()));
@@ -182,5 +211,17 @@ mod tests {
             ":8=192.0.2.1"
         );
         assert_eq!(server(wild, None, false, None), "none");
+    }
+
+    #[test]
+    fn a_link_holds_every_public_address_of_one_port() {
+        let listen = "[2001:db8::1]:443 10.0.0.1:443 192.0.2.1:443 192.0.2.2:8443";
+        assert_eq!(server(listen, None, true, None), "=192.0.2.1,2001:db8::1");
+        let nodes = Some("192.0.2.7 192.0.2.8:8");
+        assert_eq!(server(listen, None, true, nodes), ":8=192.0.2.7,192.0.2.8");
+        assert_eq!(
+            server(listen, None, true, Some("192.0.2.7:7 192.0.2.8:8")),
+            "none"
+        );
     }
 }

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use hickory_proto::rr::Name;
 use parking_lot::Mutex;
 use pdns_dns::message;
-use pdns_https::Stream;
-use pdns_https::internal::{connect, handshake_error, opportunistic};
+use pdns_https::internal::{connect, handshake_error, opportunistic, verifier};
+use pdns_https::{Stream, Trust};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{OnceCell, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
@@ -27,26 +29,31 @@ const IDLE: Duration = Duration::from_secs(20);
 
 pub(super) type Connection = mpsc::Sender<(Vec<u8>, oneshot::Sender<Bytes>)>;
 
+/// A server, and the names of which its certificate must hold one, if it is to be checked.
+pub(super) type Peer = (SocketAddr, Option<Arc<[Name]>>);
+
 pub(super) struct Pool {
     connector: TlsConnector,
-    connections: Mutex<HashMap<SocketAddr, Arc<OnceCell<Connection>>>>,
+    trust: Option<Trust>,
+    connections: Mutex<HashMap<Peer, Arc<OnceCell<Connection>>>>,
 }
 
 impl Default for Pool {
     fn default() -> Self {
-        Self {
-            connector: opportunistic(),
-            connections: Mutex::default(),
-        }
+        Self::new(None)
     }
 }
 
 impl Pool {
-    pub(super) async fn exchange(
-        &self,
-        server: SocketAddr,
-        query: Vec<u8>,
-    ) -> Result<Bytes, Error> {
+    pub(super) fn new(trust: Option<Trust>) -> Self {
+        Self {
+            connector: opportunistic(),
+            trust,
+            connections: Mutex::default(),
+        }
+    }
+
+    pub(super) async fn exchange(&self, server: &Peer, query: Vec<u8>) -> Result<Bytes, Error> {
         // The server may have closed a kept connection just as the query left.
         for _ in 0..2 {
             if let Some(reply) = ask(&self.connection(server).await?, query.clone()).await {
@@ -56,33 +63,50 @@ impl Pool {
         Err(Error::Closed)
     }
 
-    pub(super) async fn connection(&self, server: SocketAddr) -> Result<Connection, Error> {
+    pub(super) async fn connection(&self, server: &Peer) -> Result<Connection, Error> {
         let cell = self.cell(server);
         cell.get_or_try_init(|| self.open(server)).await.cloned()
     }
 
-    fn cell(&self, server: SocketAddr) -> Arc<OnceCell<Connection>> {
+    fn cell(&self, server: &Peer) -> Arc<OnceCell<Connection>> {
         let mut connections = self.connections.lock();
         connections.retain(|_, cell| match cell.get() {
             Some(connection) => !connection.is_closed(),
             None => Arc::strong_count(cell) > 1,
         });
         if connections.len() >= MAX_CONNECTIONS
-            && let Some(&other) = connections.keys().find(|&&other| other != server)
+            && let Some(other) = connections.keys().find(|&other| other != server).cloned()
         {
             connections.remove(&other);
         }
-        Arc::clone(connections.entry(server).or_default())
+        Arc::clone(connections.entry(server.clone()).or_default())
     }
 
-    async fn open(&self, server: SocketAddr) -> Result<Connection, Error> {
-        let stream = connect(server).await?;
+    /// The handshake names no server, since `ns1.clinic.example` would give the domain away.
+    async fn open(&self, (server, hosts): &Peer) -> Result<Connection, Error> {
+        let stream = connect(*server).await?;
         let handshake = self.connector.connect(server.ip().into(), stream);
-        Ok(begin(handshake.await.map_err(handshake_error)?))
+        let stream = handshake.await.map_err(handshake_error)?;
+        let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
+        match hosts {
+            Some(hosts) if !hosts.iter().any(|host| self.certifies(chain, host)) => {
+                Err(Error::Uncertified)
+            }
+            _ => Ok(begin(stream)),
+        }
     }
 
-    pub(super) fn forget(&self, server: SocketAddr) {
-        self.connections.lock().remove(&server);
+    fn certifies(&self, chain: &[CertificateDer<'_>], host: &Name) -> bool {
+        let host = ServerName::try_from(host.to_ascii().trim_end_matches('.').to_owned());
+        let (Some(trust), [own, above @ ..], Ok(host)) = (&self.trust, chain, host) else {
+            return false;
+        };
+        let verified = verifier(trust).verify_server_cert(own, above, &host, &[], UnixTime::now());
+        verified.is_ok()
+    }
+
+    pub(super) fn forget(&self, server: &Peer) {
+        self.connections.lock().remove(server);
     }
 
     pub(super) fn clear(&self) {

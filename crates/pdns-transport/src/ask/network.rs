@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hickory_proto::op::Message;
+use hickory_proto::rr::Name;
 use pdns_dns::message;
+use pdns_https::Trust;
 use pdns_https::internal::{connect, detour};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UdpSocket;
@@ -38,6 +40,23 @@ impl Network {
         }
     }
 
+    /// The same network with connections of its own, whose certificates `trust` judges.
+    #[must_use]
+    pub fn trusting(self, trust: Trust) -> Self {
+        let dot = Arc::new(dot::Pool::new(Some(trust)));
+        Self { dot, ..self }
+    }
+
+    /// Whether the machine has a way to `server`. It only consults the routing table.
+    pub fn has_route(&self, server: SocketAddr) -> bool {
+        self.socket_toward(server).is_ok()
+    }
+
+    fn socket_toward(&self, server: SocketAddr) -> Result<std::net::UdpSocket, Error> {
+        let server = self.route(server)?;
+        Ok(bind_toward(server).or_else(|error| bind_toward(detour(server, error)?))?)
+    }
+
     /// Where a packet meant for `server` goes.
     pub fn route(&self, server: SocketAddr) -> Result<SocketAddr, Error> {
         match self.redirects.is_empty() {
@@ -57,24 +76,34 @@ impl Network {
         query: &Message,
         limit: Duration,
     ) -> Result<Message, Error> {
-        let server = self.route(server)?;
         let id = rand::random();
         let mut bytes = message::encode(query)?;
         message::set_id(&mut bytes, id);
-        let socket = bind_toward(server).or_else(|error| bind_toward(detour(server, error)?));
-        let socket = UdpSocket::from_std(socket?)?;
-        socket.send(&bytes).await?;
-        bytes.resize(MAX_DATAGRAM_BYTES, 0);
+        // A forgery with the wrong id or question must not end the wait for the true reply.
+        let read = |datagram: &[u8]| {
+            let is_ours = datagram.starts_with(&u16::to_be_bytes(id));
+            let reply = is_ours.then(|| message::decode_reply(datagram, query));
+            reply.filter(|reply| !matches!(reply, Err(message::Error::Mismatch)))
+        };
+        Ok(self.udp_bytes(server, &bytes, limit, read).await??)
+    }
+
+    /// Sends bytes from a new port, and waits for a datagram of which `read` makes something.
+    pub(crate) async fn udp_bytes<T>(
+        &self,
+        server: SocketAddr,
+        query: &[u8],
+        limit: Duration,
+        read: impl Fn(&[u8]) -> Option<T>,
+    ) -> Result<T, Error> {
+        let socket = UdpSocket::from_std(self.socket_toward(server)?)?;
+        socket.send(query).await?;
+        let mut datagram = vec![0; MAX_DATAGRAM_BYTES];
         timeout(limit, async {
             loop {
-                let length = socket.recv(&mut bytes).await?;
-                let datagram = &bytes[..length];
-                // A forgery with the wrong id or question must not end the wait for the true reply.
-                if datagram.starts_with(&u16::to_be_bytes(id)) {
-                    match message::decode_reply(datagram, query) {
-                        Err(message::Error::Mismatch) => {}
-                        outcome => return Ok(outcome?),
-                    }
+                let length = socket.recv(&mut datagram).await?;
+                if let Some(reply) = read(&datagram[..length]) {
+                    return Ok(reply);
                 }
             }
         })
@@ -128,7 +157,7 @@ impl Network {
 
     /// Opens a DoT connection for [`Network::tls`] to use, unless there is one.
     pub async fn connect_tls(&self, server: SocketAddr, limit: Duration) -> Result<(), Error> {
-        timeout(limit, self.dot.connection(self.route(server)?))
+        timeout(limit, self.dot.connection(&(self.route(server)?, None)))
             .await?
             .map(drop)
     }
@@ -140,11 +169,23 @@ impl Network {
         query: &Message,
         limit: Duration,
     ) -> Result<Message, Error> {
-        let server = self.route(server)?;
+        self.tls_for(server, None, query, limit).await
+    }
+
+    /// As [`tls`](Self::tls). Given `hosts`, it asks only a server with a certificate for one of
+    /// them, which takes a network that is [`trusting`](Self::trusting).
+    pub async fn tls_for(
+        &self,
+        server: SocketAddr,
+        hosts: Option<&Arc<[Name]>>,
+        query: &Message,
+        limit: Duration,
+    ) -> Result<Message, Error> {
+        let server = (self.route(server)?, hosts.cloned());
         let bytes = message::encode_padded(query)?;
-        let reply = timeout(limit, self.dot.exchange(server, bytes)).await;
+        let reply = timeout(limit, self.dot.exchange(&server, bytes)).await;
         if reply.is_err() {
-            self.dot.forget(server);
+            self.dot.forget(&server);
         }
         Ok(message::decode_reply(&reply??, query)?)
     }

@@ -46,6 +46,8 @@ enum Key {
     Held(Arc<TargetKey>, Standing),
     /// The target's proof failed, for this reason.
     Refused(String),
+    /// There is no way to it but the direct one, which is not allowed.
+    OutOfReach,
 }
 
 impl Key {
@@ -55,6 +57,7 @@ impl Key {
             Self::Awaited => None,
             Self::Held(key, standing) => standing.check().is_ok().then(|| Ok(Arc::clone(key))),
             Self::Refused(reason) => Some(Err(Error::Unproven(reason.clone()))),
+            Self::OutOfReach => Some(Err(Error::NoTunnel)),
         }
     }
 }
@@ -73,6 +76,7 @@ pub struct OdohClient {
     trust: Trust,
     dialer: Dialer,
     proof: Option<Arc<dyn Handshake>>,
+    may_dial: bool,
     key: watch::Sender<Key>,
     /// Whether the relay has ever opened a tunnel that led to the target. If so, the target is never dialled.
     tunnels: AtomicBool,
@@ -97,6 +101,7 @@ impl OdohClient {
             trust,
             dialer,
             proof: None,
+            may_dial: false,
             key: watch::Sender::new(Key::Awaited),
             tunnels: AtomicBool::new(false),
             outdated: Notify::new(),
@@ -108,6 +113,13 @@ impl OdohClient {
     pub fn proven_by(self, proof: Arc<dyn Handshake>) -> Self {
         let proof = Some(proof);
         Self { proof, ..self }
+    }
+
+    /// Whether keys may be fetched directly where the relay has no tunnel. The target then sees the
+    /// client's address, and can give it a key of its own by which to know its queries.
+    #[must_use]
+    pub fn direct_keys(self, may_dial: bool) -> Self {
+        Self { may_dial, ..self }
     }
 
     /// The target.
@@ -132,14 +144,18 @@ impl OdohClient {
     pub async fn keep_keys_fresh(&self, mut report: impl FnMut(Result<(), &Error>)) {
         loop {
             let fetched = self.fetch_key_in_time().await;
-            if let Err(Error::Unproven(reason)) = &fetched {
-                self.key.send_replace(Key::Refused(reason.clone()));
+            match &fetched {
+                Err(Error::Unproven(reason)) => {
+                    _ = self.key.send_replace(Key::Refused(reason.clone()))
+                }
+                Err(Error::NoTunnel) => _ = self.key.send_replace(Key::OutOfReach),
+                _ => {}
             }
             report(fetched.as_ref().map(drop));
             sleep(RETRY).await;
             let pause = match fetched {
                 Ok(lifetime) => lifetime,
-                Err(Error::Unproven(_)) => REFUSED_RETRY,
+                Err(Error::Unproven(_) | Error::NoTunnel) => REFUSED_RETRY,
                 Err(_) => continue,
             };
             tokio::select! {
@@ -218,7 +234,8 @@ impl OdohClient {
             Err(error) if self.tunnels.load(Ordering::Relaxed) || is_passing(&error) => {
                 return Err(error);
             }
-            Err(_) => (self.dial().await?, DIRECT_REFRESH),
+            Err(_) if self.may_dial => (self.dial().await?, DIRECT_REFRESH),
+            Err(_) => return Err(Error::NoTunnel),
         };
         let (configs, standing, lifetime) = match visit {
             Visit::Proven(secured) => (

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::places::setup_state;
 use super::plan::{Invocation, Service, Step};
-use super::resolv_conf;
+use super::{dhcp, resolv_conf};
 use crate::os::Access;
 
 const UNIT: &str = include_str!("../../../../../packaging/systemd/pdns-proxy.service");
@@ -37,6 +37,8 @@ pub(super) struct Linux {
     resolved_runs: bool,
     network_manager_runs: bool,
     resolv_conf: String,
+    /// What keeps a DHCP client from putting the network's resolver back.
+    silencing: Vec<Step>,
 }
 
 impl Linux {
@@ -54,6 +56,7 @@ impl Linux {
             resolved_runs: is("is-active", "systemd-resolved"),
             network_manager_runs: is("is-active", "NetworkManager"),
             resolv_conf: resolv_conf::read(resolv_conf::PATH),
+            silencing: dhcp::silencing(),
         })
     }
 
@@ -100,7 +103,7 @@ impl Linux {
                 Step::Run(apply),
             ]
         };
-        let mut steps = Vec::new();
+        let mut steps = self.silencing.clone();
         if self.resolved_runs {
             let path = "/etc/systemd/resolved.conf.d/zz-pdns.conf";
             steps.extend(configure("systemd-resolved", path, RESOLVED_SETTINGS));

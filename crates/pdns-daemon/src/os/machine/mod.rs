@@ -3,6 +3,7 @@
 //! Nothing here changes the machine: each system's module looks at it, and returns a plan. So all
 //! of them are compiled and tested everywhere.
 
+mod dhcp;
 mod linux;
 mod macos;
 mod places;

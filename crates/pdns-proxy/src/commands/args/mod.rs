@@ -22,12 +22,20 @@ use self::parse::{
     DNS_PORT, budget, cache_size, cover, dns64, forward, log_size, on_miss, outage_after, protocol,
 };
 pub(super) use self::parse::{OnMiss, OnOutage, Rebinding, Shortcut};
+use crate::miss::DirectoryKey;
 use crate::resolver::Dns64;
 use crate::rules::Device;
 
 pub(super) const PROGRAM: &str = "pdns-proxy";
 pub(super) const DEFAULT_LISTEN: SocketAddr =
     SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), DNS_PORT);
+/// The public directory of DNSCrypt relays and servers, as its lists name themselves.
+const DIRECTORY: [&str; 3] = [
+    "https://raw.githubusercontent.com/DNSCrypt/dnscrypt-resolvers/master/v3/",
+    "https://download.dnscrypt.info/resolvers-list/v3/",
+    "https://cdn.jsdelivr.net/gh/DNSCrypt/dnscrypt-resolvers@master/v3/",
+];
+const DIRECTORY_KEY: &str = "RWQf6LRCGA9i53mlYecO4IzT51TGPpvWucNSCh1CBM0QTaLn73Y7GFO3";
 
 /// A DNS resolver for this machine, whose server never learns the names
 #[derive(Clone, Parser)]
@@ -36,7 +44,7 @@ pub(super) struct Args {
     #[command(subcommand)]
     pub(super) command: Option<Command>,
 
-    /// A PDNS resolver, and its address so that it need not be looked up; repeatable, for failover
+    /// A PDNS resolver, and its addresses so that it need not be looked up; repeatable, for failover
     #[arg(long, global = true, value_name = "URL[=IP]")]
     pub(super) server: Vec<Endpoint>,
 
@@ -48,13 +56,13 @@ pub(super) struct Args {
     #[arg(long, global = true, value_name = "FILE")]
     pub(super) token_file: Option<PathBuf>,
 
-    /// What a miss does: iterate, refuse, odoh, tor, doh, dot, or the ADDR:PORT of a resolver
-    #[arg(long, global = true, value_name = "ROUTE", default_value = "iterate", value_parser = on_miss)]
+    /// What a miss does: auto, relayed, iterate, refuse, odoh, tor, doh, dot, or the ADDR:PORT of a resolver
+    #[arg(long, global = true, value_name = "ROUTE", default_value = "auto", value_parser = on_miss)]
     pub(super) on_miss: OnMiss,
 
-    /// What a lookup does in an outage
+    /// What a lookup does in an outage, and when its slot fails the check
     #[arg(long, global = true, value_name = "POLICY")]
-    #[arg(default_value = "miss", ignore_case = true)]
+    #[arg(default_value = "auto", ignore_case = true)]
     pub(super) on_outage: OnOutage,
 
     /// How long the servers may make no progress before that is an outage; lookups wait meanwhile
@@ -66,6 +74,22 @@ pub(super) struct Args {
     #[arg(default_value = "off", ignore_case = true)]
     pub(super) shortcut: Shortcut,
 
+    /// The folder of the signed lists of relays and servers; repeatable, for mirrors
+    #[arg(long, global = true, value_name = "URL[=IP]", default_values = DIRECTORY)]
+    pub(super) directory: Vec<Endpoint>,
+
+    /// The minisign key that signs those lists
+    #[arg(long, global = true, value_name = "KEY", default_value = DIRECTORY_KEY)]
+    pub(super) directory_key: DirectoryKey,
+
+    /// Use only the directory's relays of this name, which may end in *; repeatable
+    #[arg(long, global = true, value_name = "NAME")]
+    pub(super) relay: Vec<String>,
+
+    /// Use only the directory's servers of this name, which may end in *; repeatable
+    #[arg(long, global = true, value_name = "NAME")]
+    pub(super) relay_server: Vec<String>,
+
     /// The relay for --on-miss odoh; it may be an RFC 9230 template
     #[arg(long, global = true, value_name = "URL[=IP]")]
     pub(super) odoh_relay: Option<Endpoint>,
@@ -73,6 +97,10 @@ pub(super) struct Args {
     /// The target for --on-miss odoh
     #[arg(long, global = true, value_name = "URL")]
     pub(super) odoh_target: Option<Endpoint>,
+
+    /// If the relay has no tunnel, fetch the target's keys directly, which shows it your address
+    #[arg(long, global = true)]
+    pub(super) odoh_direct_keys: bool,
 
     /// The SOCKS5 proxy for --on-miss tor
     #[arg(long, global = true, value_name = "ADDR:PORT")]
@@ -107,7 +135,7 @@ pub(super) struct Args {
     pub(super) cover: Option<Duration>,
 
     /// The oldest PIR protocol to speak; if no resolver offers it, lookups fail
-    #[arg(long, global = true, value_name = "N", default_value = "1", value_parser = protocol)]
+    #[arg(long, global = true, value_name = "N", default_value = "2", value_parser = protocol)]
     pub(super) min_protocol: Protocol,
 
     /// The most traffic that the hot list may cost in a day; 0 turns it off
@@ -155,7 +183,7 @@ pub(super) struct Args {
     #[arg(long, global = true, value_name = "PREFIX|auto", default_value = "off", value_parser = dns64)]
     pub(super) dns64: Dns64,
 
-    /// Also answer clients in this public network; repeatable
+    /// Also answer clients in this network, such as 100.64.0.0/10 for Tailscale; repeatable
     #[arg(long, global = true, value_name = "PREFIX", value_parser = values::network)]
     pub(super) allow_client: Vec<IpNet>,
 

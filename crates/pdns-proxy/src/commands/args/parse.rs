@@ -15,6 +15,8 @@ pub(super) const DNS_PORT: u16 = 53;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum OnMiss {
+    Auto,
+    Relayed,
     Iterate,
     Refuse,
     Odoh,
@@ -25,6 +27,11 @@ pub(crate) enum OnMiss {
 }
 
 impl OnMiss {
+    /// Whether it can hide a name from whoever sees the user's address.
+    pub(crate) fn has_two_hops(self) -> bool {
+        matches!(self, Self::Auto | Self::Relayed | Self::Odoh | Self::Tor)
+    }
+
     pub(crate) fn resolver(self) -> Option<SocketAddr> {
         match self {
             Self::Resolver(address) => Some(address),
@@ -35,7 +42,9 @@ impl OnMiss {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum OnOutage {
-    /// Take the route of --on-miss
+    /// Take the route of --on-miss if it has two hops (auto, relayed, odoh, tor), and else fail
+    Auto,
+    /// Take that route, whoever then sees the name
     Miss,
     /// Fail
     Refuse,
@@ -64,16 +73,17 @@ pub(super) fn log_size(text: &str) -> Result<usize, &'static str> {
 
 pub(super) fn on_miss(text: &str) -> Result<OnMiss, &'static str> {
     Ok(match text.to_ascii_lowercase().as_str() {
+        "auto" => OnMiss::Auto,
+        "relayed" => OnMiss::Relayed,
         "iterate" => OnMiss::Iterate,
         "refuse" => OnMiss::Refuse,
         "odoh" => OnMiss::Odoh,
         "tor" => OnMiss::Tor,
         "doh" => OnMiss::Doh,
         "dot" => OnMiss::Dot,
-        _ => OnMiss::Resolver(
-            name_server(text)
-                .map_err(|_| "write iterate, refuse, odoh, tor, doh, dot or ADDR:PORT")?,
-        ),
+        _ => OnMiss::Resolver(name_server(text).map_err(
+            |_| "write auto, relayed, iterate, refuse, odoh, tor, doh, dot or ADDR:PORT",
+        )?),
     })
 }
 

@@ -77,8 +77,16 @@ impl Journal {
             file::create_public_folder(folder)
                 .with_context(|| format!("cannot create {}", folder.display()))?;
         }
+        let is_edited = self.is_edited(path);
         let existed = self.note_write(path, contents)?;
         let write = || {
+            if is_edited {
+                file::replace(
+                    &file::free_name(path, "edited"),
+                    File::open(path)?,
+                    Access::Private,
+                )?;
+            }
             if existed && !is_there(&original_of(path)) {
                 keep_original(path)?;
             }
@@ -92,7 +100,20 @@ impl Journal {
 
     /// Undoes every entry, and tells of each. It stops at a failure, with the rest still noted.
     pub(super) fn unwind(mut self, tell: impl Fn(&dyn fmt::Display)) -> Result<()> {
-        while let Some(undo) = self.entries.pop() {
+        self.unwind_to(0, tell)?;
+        let folder = self.folder.path();
+        fs::remove_dir_all(folder).with_context(|| format!("cannot remove {}", folder.display()))
+    }
+
+    /// The same, but the first `kept` entries stay.
+    pub(super) fn unwind_to(
+        &mut self,
+        kept: usize,
+        tell: impl Fn(&dyn fmt::Display),
+    ) -> Result<()> {
+        while self.entries.len() > kept
+            && let Some(undo) = self.entries.pop()
+        {
             tell(&undo);
             match &undo {
                 Undo::Run(command) => command.perform()?,
@@ -114,8 +135,24 @@ impl Journal {
             }
             self.save()?;
         }
-        let folder = self.folder.path();
-        fs::remove_dir_all(folder).with_context(|| format!("cannot remove {}", folder.display()))
+        Ok(())
+    }
+
+    /// The hashes of what set-ups have written at `path`, if they have.
+    pub(super) fn written(&self, path: &Path) -> Option<&[Vec<u8>]> {
+        self.entries.iter().find_map(|entry| match entry {
+            Undo::Restore {
+                path: noted,
+                written,
+                ..
+            } if noted == path => Some(&written[..]),
+            _ => None,
+        })
+    }
+
+    fn is_edited(&self, path: &Path) -> bool {
+        self.written(path)
+            .is_some_and(|written| edited(path, written).is_some())
     }
 
     /// Says whether the file existed before the first set-up.
@@ -192,11 +229,8 @@ fn restore(path: &Path, existed: bool, written: &[Vec<u8>]) -> io::Result<Option
     if existed && !is_there(&original) {
         return Ok(None);
     }
-    let is_edited = |now: &Vec<u8>| {
-        !written.contains(&hash(now)) && !fs::read(&original).is_ok_and(|before| before == *now)
-    };
     let mut kept = None;
-    if let Some(edited) = fs::read(path).ok().filter(is_edited) {
+    if let Some(edited) = edited(path, written) {
         let name = kept.insert(file::free_name(path, "edited"));
         file::replace(name, &edited[..], Access::Private)?;
     }
@@ -207,6 +241,13 @@ fn restore(path: &Path, existed: bool, written: &[Vec<u8>]) -> io::Result<Option
     }
     // A rename onto another name of the same file leaves both.
     file::remove(&original).map(|()| kept)
+}
+
+/// The file's contents, if they are neither a set-up's nor the original.
+fn edited(path: &Path, written: &[Vec<u8>]) -> Option<Vec<u8>> {
+    let now = fs::read(path).ok()?;
+    let is_original = fs::read(original_of(path)).is_ok_and(|before| before == now);
+    (!is_original && !written.contains(&hash(&now))).then_some(now)
 }
 
 /// As `/etc/resolv.conf` is in a container. Such a file can only be written in place.
@@ -280,6 +321,21 @@ mod tests {
             Journal::open(&folder).unwrap().unwind(|_| {}).unwrap();
             assert_eq!(listing(root.path()), before, "cut after {cut}");
         }
+    }
+
+    #[test]
+    fn an_edit_between_two_set_ups_outlives_the_undo() {
+        let root = tempfile::tempdir().unwrap();
+        let (path, folder) = (root.path().join("file"), root.path().join("journal"));
+        let mut journal = Journal::open(&folder).unwrap();
+        journal.write(&path, b"one", Access::Public).unwrap();
+        fs::write(&path, "mine").unwrap();
+        journal.write(&path, b"two", Access::Public).unwrap();
+        journal.unwind(|_| {}).unwrap();
+        assert_eq!(
+            listing(root.path()),
+            [("file.edited-1".into(), "mine".into())]
+        );
     }
 
     #[test]

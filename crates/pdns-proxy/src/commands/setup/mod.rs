@@ -1,63 +1,106 @@
 //! From an operator's link to a configuration, or to the machine's resolver.
 
+mod configuration;
 mod journal;
 mod system;
 mod trial;
 
 use std::io::{BufRead, IsTerminal, Read, stdin};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use pdns_daemon::os::Access;
 use pdns_daemon::os::machine::{self, Service};
 use pdns_daemon::{Link, file};
-use toml::{Table, Value};
 
+use self::configuration::{Configuration, list};
 use super::args::{Args, OnMiss, PROGRAM, Setup};
 use super::output::print;
 use crate::outcome::Route;
 
-const HEADING: &str =
-    "# Written by `pdns-proxy setup`. Every flag of `pdns-proxy --help` is a key here.\n";
+const WITHOUT_RELAYS: &str = "\
+What shall a name do that the resolver lacks?
+  iterate  look it up directly, mostly in clear text: your ISP can read it
+  refuse   fail: nobody sees it, but many sites will not load
+  stop     change nothing now; `--on-miss odoh` and `--on-miss tor` also hide your address
+";
 
-pub(super) async fn run(args: &Args, request: &Setup) -> Result<()> {
+pub(super) async fn run(given: &Args, request: &Setup) -> Result<()> {
     if request.undo {
         return system::undo(request.dry_run);
     }
-    let link: Link = request.link.clone().map_or_else(read_link, Ok)?.parse()?;
-    let mut settings = pdns_daemon::given::<Args>()?;
-    if request.system {
-        listen_for_the_system(args, &mut settings)?;
-    }
-    let reached = trial::run(args, &link)
-        .await
-        .context("nothing was changed")?;
-    print(format_args!(
-        "A private lookup at {} works.\n{}",
-        reached.server,
-        what_a_miss_reveals(args.on_miss)
-    ))?;
-
-    settings.retain(|key, _| !["pin", "token-file"].contains(&key));
-    settings.insert("server".into(), vec![reached.server.to_string()].into());
-    settings.extend(
-        reached
-            .pin
-            .map(|pin| ("pin".into(), vec![pin.to_string()].into())),
+    ensure!(
+        !request.system || given.flags.state_dir.is_none(),
+        "the service has a state folder of its own; leave --state-dir out"
     );
-    if request.system {
-        let path = machine::service_configuration().join("pdns-proxy.toml");
-        let service = files(path, settings, link.token)?;
-        system::install(&machine::plan(service)?, request.dry_run).await
-    } else if let Some(path) = &request.write {
-        write(
-            files(std::path::absolute(path)?, settings, link.token)?,
-            request.dry_run,
-        )
-    } else {
-        print(
+    let link: Link = request.link.clone().map_or_else(read_link, Ok)?.parse()?;
+    let for_system = machine::service_configuration().join("pdns-proxy.toml");
+    let path = request
+        .system
+        .then_some(&for_system)
+        .or(request.write.as_ref());
+    let configuration = path.map(|path| Configuration::open(path)).transpose()?;
+    let mut args = match configuration.as_ref().filter(|it| it.existed) {
+        Some(earlier) if given.flags.config.is_none() => on_top_of(earlier.path())?,
+        _ => given.clone(),
+    };
+    let mut settings = pdns_daemon::given::<Args>()?;
+    settings.retain(|key, _| !["server", "pin", "token-file"].contains(&key));
+
+    let reached = loop {
+        let (reached, miss) = trial::run(&args, &link)
+            .await
+            .context("nothing was changed")?;
+        print(format_args!(
+            "A private lookup at {} works.\n",
+            reached.server
+        ))?;
+        let Err(problem) = miss else { break reached };
+        let (word, route) = another_route(args.on_miss, &problem).context("nothing was changed")?;
+        args.on_miss = route;
+        settings.insert("on-miss".into(), word.into());
+    };
+    print(what_a_miss_reveals(args.on_miss))?;
+
+    let Some(mut configuration) = configuration else {
+        return print(
             "Nothing was changed. Add --system to make it this machine's resolver, or --write FILE.\n",
-        )
+        );
+    };
+    configuration.take(&settings)?;
+    configuration.point_at(&reached, &link.pin.to_string());
+    if !request.system {
+        return write(configuration.finish(link.token)?, request.dry_run);
+    }
+    configuration.set("listen", list(listen_for_the_system(&args)));
+    let plan = machine::plan(configuration.finish(link.token)?)?;
+    system::install(&plan, request.dry_run).await
+}
+
+/// The flags, with what an earlier configuration adds to them.
+fn on_top_of(path: &Path) -> Result<Args> {
+    let words = std::env::args_os().chain(["--config".into(), path.into()]);
+    pdns_daemon::try_parse_from(words).context("mend the configuration, or move it away")
+}
+
+/// Asks what to do instead of a route that fails. No answer is ever assumed.
+fn another_route(route: OnMiss, problem: &str) -> Result<(&'static str, OnMiss)> {
+    if !matches!(route, OnMiss::Auto | OnMiss::Relayed) {
+        bail!("{problem}");
+    }
+    ensure!(
+        stdin().is_terminal(),
+        "{problem}\n{WITHOUT_RELAYS}Say which with --on-miss, or try again later."
+    );
+    print(format_args!(
+        "But {problem}.\n{WITHOUT_RELAYS}Type one of those words:\n"
+    ))?;
+    let mut answer = String::new();
+    stdin().lock().take(100).read_line(&mut answer)?;
+    match answer.trim().to_ascii_lowercase().as_str() {
+        "iterate" => Ok(("iterate", OnMiss::Iterate)),
+        "refuse" => Ok(("refuse", OnMiss::Refuse)),
+        _ => bail!("no route for misses was chosen"),
     }
 }
 
@@ -76,25 +119,20 @@ fn read_link() -> Result<String> {
     Ok(link)
 }
 
-fn listen_for_the_system(args: &Args, settings: &mut Table) -> Result<()> {
-    ensure!(
-        args.flags.state_dir.is_none(),
-        "the service has a state folder of its own; leave --state-dir out"
-    );
+fn listen_for_the_system(args: &Args) -> Vec<String> {
     let mut listen = args.flags.listen.clone();
     let mut needed = machine::resolver_addresses();
     needed.retain(|&address| !crate::rules::reaches(address, &listen));
     listen.extend(needed);
-    let listen = Vec::from_iter(listen.iter().map(ToString::to_string));
-    settings.insert("listen".into(), listen.into());
-    Ok(())
+    listen.iter().map(ToString::to_string).collect()
 }
 
 fn what_a_miss_reveals(on_miss: OnMiss) -> String {
     let route = match on_miss {
         OnMiss::Refuse => {
-            return "A name that the resolver lacks will fail, and nobody learns it.\nTo look such names up, add --on-miss odoh, tor, doh, dot or iterate.\n".into();
+            return "A name that the resolver lacks will fail, and nobody learns it.\nTo look such names up, add --on-miss auto.\n".into();
         }
+        OnMiss::Auto | OnMiss::Relayed => Route::Relayed,
         OnMiss::Iterate => Route::Iterative,
         OnMiss::Odoh => Route::Odoh,
         OnMiss::Tor => Route::Tor,
@@ -102,29 +140,16 @@ fn what_a_miss_reveals(on_miss: OnMiss) -> String {
         OnMiss::Dot => Route::Dot,
         OnMiss::Resolver(_) => Route::Forward,
     };
+    let exception = match on_miss {
+        OnMiss::Auto => {
+            "Where every name server on the way encrypts, those are asked instead, and see your address.\n"
+        }
+        _ => "",
+    };
     format!(
-        "A name that the resolver lacks, a miss, is not private. It is seen by {}.\nTo choose another route, add --on-miss odoh, tor, doh, dot, iterate or refuse; `{PROGRAM} --help` says what each needs.\n",
+        "So does the route for a name that the resolver lacks, a miss. That is seen by {}.\n{exception}To choose another route, add --on-miss; `{PROGRAM} --help` lists them.\n",
         route.seen_by()
     )
-}
-
-fn files(path: PathBuf, mut settings: Table, token: Option<String>) -> Result<Service> {
-    let token = token.map(|token| (path.with_extension("token"), token + "\n"));
-    if let Some((token_file, _)) = &token {
-        ensure!(
-            *token_file != path,
-            "that name is the token's; end the file's in .toml"
-        );
-        let text = token_file
-            .to_str()
-            .context("the file's path is not Unicode")?;
-        settings.insert("token-file".into(), Value::from(text));
-    }
-    Ok(Service {
-        program: std::env::current_exe().context("cannot find this program's file")?,
-        configuration: (path, format!("{HEADING}{settings}")),
-        token,
-    })
 }
 
 fn write(files: Service, is_dry_run: bool) -> Result<()> {

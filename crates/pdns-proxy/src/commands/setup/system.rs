@@ -2,6 +2,7 @@
 //!
 //! The machine is pointed at the service only once that works, and away from it before it stops.
 
+use std::fmt::Display;
 use std::path::Path;
 use std::time::Duration;
 
@@ -31,17 +32,59 @@ pub(super) async fn install(plan: &[Step], is_dry_run: bool) -> Result<()> {
             .try_for_each(|step| print(format_args!("would {step}\n")));
     }
     let mut journal = Journal::open(&machine::setup_state())?;
-    for step in plan {
+    let (noted, earlier) = (journal.pending().count(), earlier_files(plan, &journal));
+    for (place, step) in plan.iter().enumerate() {
         print(format_args!("{step}\n"))?;
-        if let Err(error) = take(step, &mut journal).await {
+        let Err(error) = take(step, &mut journal).await else {
+            continue;
+        };
+        let and_then = || format!("{error:#}; and then");
+        if noted == 0 {
             print("That failed, so every step is taken back.\n")?;
-            unwind(journal).with_context(|| format!("{error:#}; and then"))?;
-            return Err(error.context("the machine is as it was before the first set-up"));
+            unwind(journal).with_context(and_then)?;
+            return Err(error.context("the machine is as it was before the set-up"));
         }
+        print("That failed, so the earlier set-up is put back.\n")?;
+        let steps = plan.iter().zip(&earlier);
+        // Before the failure, or needed to start the service again.
+        let service = plan.iter().position(|it| *it == Step::AwaitService);
+        let steps = steps.take(1 + service.unwrap_or(0).max(place));
+        put_back(steps, noted, &mut journal).with_context(and_then)?;
+        return Err(error.context("the earlier set-up is in force again"));
     }
     print(format_args!(
         "This machine now looks names up through PDNS. `{PROGRAM} status` shows how it goes, and `{PROGRAM} setup --undo` goes back; run both as this one was run.\n"
     ))
+}
+
+/// For each step, what it would overwrite of an earlier set-up.
+fn earlier_files(plan: &[Step], journal: &Journal) -> Vec<Option<Vec<u8>>> {
+    let earlier = |step: &Step| match step {
+        Step::Write(path, ..) | Step::Install(path, _) => {
+            journal.written(path).and_then(|_| std::fs::read(path).ok())
+        }
+        _ => None,
+    };
+    plan.iter().map(earlier).collect()
+}
+
+/// Undoes what is new since the first `noted` entries, and takes the steps again with the earlier
+/// files.
+fn put_back<'a>(
+    steps: impl Iterator<Item = (&'a Step, &'a Option<Vec<u8>>)>,
+    noted: usize,
+    journal: &mut Journal,
+) -> Result<()> {
+    journal.unwind_to(noted, tell)?;
+    for step in steps {
+        match step {
+            (Step::Write(path, _, access), Some(bytes)) => journal.write(path, bytes, *access)?,
+            (Step::Install(path, _), Some(bytes)) => journal.write(path, bytes, Access::Program)?,
+            (Step::Run(command), _) => command.perform()?,
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn undo(is_dry_run: bool) -> Result<()> {
@@ -59,11 +102,14 @@ pub(super) fn undo(is_dry_run: bool) -> Result<()> {
 }
 
 fn unwind(journal: Journal) -> Result<()> {
-    // A closed terminal must not end it halfway.
-    let unwound = journal.unwind(|line| drop(print(format_args!("{line}\n"))));
-    unwound.with_context(|| {
+    journal.unwind(tell).with_context(|| {
         format!("cannot go back; mend the cause, and run `{PROGRAM} setup --undo` again")
     })
+}
+
+/// A closed terminal must not end the way back halfway.
+fn tell(line: &dyn Display) {
+    drop(print(format_args!("{line}\n")));
 }
 
 async fn take(step: &Step, journal: &mut Journal) -> Result<()> {

@@ -1,17 +1,18 @@
-//! A real private lookup, with nothing but the link.
+//! A real private lookup and a real miss, with nothing but the link.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use hickory_proto::rr::Name;
-use pdns_client::{Client, Dialer, Endpoint, Error, Trust};
+use pdns_client::{Client, Endpoint, Error, Trust};
 use pdns_daemon::Link;
 use pdns_https::Pin;
 use pdns_https::internal::despite_slow_clock;
 use tokio::time::{Instant, sleep};
 
 use crate::commands::args::{Args, OnMiss};
-use crate::commands::settings;
+use crate::commands::{examine, settings};
 use crate::fault;
 use crate::resolver::Resolver;
 
@@ -25,14 +26,22 @@ pub(super) struct Reached {
     pub(super) pin: Option<Pin>,
 }
 
-pub(super) async fn run(args: &Args, link: &Link) -> Result<Reached> {
+/// Tries a hit, and then a miss, whose failure leaves the user a choice.
+pub(super) async fn run(args: &Args, link: &Link) -> Result<(Reached, Result<(), String>)> {
     let mut server = link.server.clone();
     if server.address().is_none() && args.on_miss == OnMiss::Refuse {
         // The proxy will have no way to look it up.
         let found = tokio::net::lookup_host(server.host_and_port()).await;
-        let address = found.ok().and_then(|mut found| found.next());
-        let lack = || format!("{} has no address; check the network", server.host());
-        server = server.clone().at(address.with_context(lack)?.ip());
+        server = server.at_any(found.into_iter().flatten().map(|it| it.ip()));
+        ensure!(
+            server.address().is_some(),
+            "{} has no address; check the network",
+            server.host()
+        );
+    }
+    // The resolver may move. One that was given no name calls itself localhost.
+    if server.host() != "localhost" && server.host().parse::<IpAddr>().is_err() {
+        server = server.or_by_name();
     }
     let as_written = Args {
         server: vec![server.clone()],
@@ -41,10 +50,30 @@ pub(super) async fn run(args: &Args, link: &Link) -> Result<Reached> {
     };
     let (resolver, _) = Resolver::new(settings::read(&as_written)?)?;
     resolver.nat64.discover(&resolver.rules).await;
+    let trials = async {
+        let reached = hit(args, link, server, &resolver).await?;
+        if let Some(relays) = resolver.miss().relays() {
+            relays.settled().await;
+        }
+        Ok(match args.on_miss {
+            OnMiss::Refuse => (reached, Ok(())),
+            _ => (reached, examine::route(&resolver).await.map(drop)),
+        })
+    };
+    tokio::select! {
+        outcome = trials => outcome,
+        () = resolver.miss().maintain() => bail!("the route for misses has died"),
+    }
+}
 
-    let authorities = link.has_authority.then(|| args.flags.trust()).transpose()?;
-    if let Some(trust) = authorities.map(despite_slow_clock) {
-        match look_up(args, link, &server, trust).await {
+async fn hit(args: &Args, link: &Link, server: Endpoint, resolver: &Resolver) -> Result<Reached> {
+    let look_up = async |trust| {
+        let builder = Client::builder(server.clone(), trust).dialer(resolver.dialer.clone());
+        let builder = link.token.iter().fold(builder, |it, token| it.token(token));
+        is_sound(builder.min_protocol(args.min_protocol).build()?).await
+    };
+    if let Some(trust) = link.has_authority.then(|| args.flags.trust()).transpose()? {
+        match look_up(despite_slow_clock(trust, &resolver.clock)).await {
             Err(Error::Connection(cause))
                 if matches!(
                     cause.downcast_ref(),
@@ -53,15 +82,12 @@ pub(super) async fn run(args: &Args, link: &Link) -> Result<Reached> {
             outcome => return judge(outcome, server, None),
         }
     }
-    let outcome = look_up(args, link, &server, Trust::pins([link.pin])).await;
+    let outcome = look_up(Trust::pins([link.pin])).await;
     judge(outcome, server, Some(link.pin))
 }
 
-/// Whether the slot that came back is the resolver's own, signed and decrypted.
-async fn look_up(args: &Args, link: &Link, server: &Endpoint, trust: Trust) -> Result<bool, Error> {
-    let builder = Client::builder(server.clone(), trust).dialer(Dialer::Direct);
-    let builder = link.token.iter().fold(builder, |it, token| it.token(token));
-    let client = builder.min_protocol(args.min_protocol).build()?;
+/// Whether a slot comes back that is the resolver's own, signed and decrypted.
+async fn is_sound(client: Client) -> Result<bool, Error> {
     let deadline = Instant::now() + PATIENCE;
     loop {
         match client.lookup(&Name::root()).await {

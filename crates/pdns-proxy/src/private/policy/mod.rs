@@ -31,6 +31,8 @@ const LONGEST_WAIT_FOR_TURN: Duration = Duration::from_secs(15);
 /// How often the time is looked at while a server is waited for, and otherwise.
 const BUSY_STEP: Duration = Duration::from_millis(50);
 const IDLE_STEP: Duration = Duration::from_millis(500);
+/// Such a wait: for a fresh attempt to begin, and for a handshake and two answers.
+const HOPE: Duration = Duration::from_millis(1500);
 /// Names of one outage that are told apart. Beyond these, one may be counted twice.
 const MAX_COUNTED_NAMES: usize = 4096;
 
@@ -40,6 +42,9 @@ pub(crate) struct Timing {
     pub(crate) outage_after: Duration,
     /// If set, one query leaves in each such interval, real or dummy, and none between.
     pub(crate) cover: Option<Duration>,
+    /// Whether a lookup in an outage first waits a moment for a connection that is being made. That
+    /// pays unless it has a route that is as good as private.
+    pub(crate) is_hopeful: bool,
 }
 
 pub(super) type FlightId = u64;
@@ -80,6 +85,7 @@ pub(super) struct Policy<W> {
 struct Wanted<W> {
     name: Name,
     waiters: Vec<(RecordType, W)>,
+    since: Instant,
     /// If so, its slot serves those who already wait and nobody else.
     forgotten: bool,
 }
@@ -131,6 +137,7 @@ impl<W> Policy<W> {
         let wanted = Wanted {
             name,
             waiters: vec![(kind, waiter)],
+            since: now,
             forgotten: false,
         };
         self.wanted.insert(self.last_number, wanted);
@@ -193,16 +200,17 @@ impl<W> Policy<W> {
         };
         let is_hit = matches!(reading.lookup, Lookup::Hit(_));
         self.report(Event::Slot(is_hit));
+        let lookup = reading.slot.is_some().then_some(reading.lookup);
         let mut slot = reading.slot.filter(|_| !is_hit);
         for (kind, waiter) in wanted.waiters {
-            let mut found = speak(&reading.lookup, kind, Duration::ZERO);
+            let mut found = speak(lookup.as_ref(), kind, Duration::ZERO);
             if let Found::Miss { evidence, .. } = &mut found {
                 *evidence = slot.take().map(|slot| (server, slot));
             }
             self.actions.push(Action::Reply(waiter, found));
         }
         if !wanted.forgotten {
-            self.readings.insert(wanted.name, reading.lookup, now);
+            self.readings.insert(wanted.name, lookup, now);
         }
     }
 
@@ -296,11 +304,13 @@ impl<W> Policy<W> {
             self.outage = is_out.then(HashSet::new);
             self.report(Event::Outage(is_out));
         }
-        let is_hopeful = self.servers.iter().any(|server| server.is_on_retrial(now));
-        let Some(names) = self.outage.as_mut().filter(|_| !is_hopeful) else {
+        let is_on_retrial = self.servers.iter().any(|server| server.is_on_retrial(now));
+        let Some(names) = self.outage.as_mut().filter(|_| !is_on_retrial) else {
             return;
         };
-        for wanted in std::mem::take(&mut self.wanted).into_values() {
+        let may_return = self.timing.is_hopeful && self.servers.iter().any(|it| it.may_return(now));
+        let is_lost = |_: &_, it: &mut Wanted<W>| !may_return || now >= it.since + HOPE;
+        for (_, wanted) in self.wanted.extract_if(.., is_lost) {
             if names.len() >= MAX_COUNTED_NAMES {
                 names.clear();
             }

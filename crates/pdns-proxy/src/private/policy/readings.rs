@@ -26,6 +26,8 @@ pub(crate) enum Found {
     },
     /// No resolver has answered for too long.
     Outage,
+    /// The slot failed its check, so nothing is known of the name.
+    Spoiled,
     /// Too many lookups wait for their turn under `--cover`.
     Crowded,
     /// Every resolver answers, but not on the terms that the user has set.
@@ -34,7 +36,8 @@ pub(crate) enum Found {
 
 #[derive(Default)]
 pub(super) struct Readings {
-    by_name: HashMap<Name, (Instant, Lookup)>,
+    /// `None` for a slot that failed its check.
+    by_name: HashMap<Name, (Instant, Option<Lookup>)>,
     by_age: VecDeque<(Instant, Name)>,
 }
 
@@ -42,10 +45,10 @@ impl Readings {
     /// `None` if a new query is due.
     pub(super) fn get(&self, name: &Name, kind: RecordType, now: Instant) -> Option<Found> {
         let (since, lookup) = self.by_name.get(name)?;
-        (now < *since + LIFETIME).then(|| speak(lookup, kind, now - *since))
+        (now < *since + LIFETIME).then(|| speak(lookup.as_ref(), kind, now - *since))
     }
 
-    pub(super) fn insert(&mut self, name: Name, lookup: Lookup, now: Instant) {
+    pub(super) fn insert(&mut self, name: Name, lookup: Option<Lookup>, now: Instant) {
         self.by_age.push_back((now, name.clone()));
         self.by_name.insert(name, (now, lookup));
         self.expire(now);
@@ -69,7 +72,10 @@ impl Readings {
 }
 
 /// What a slot that was read `age` ago says about one type.
-pub(super) fn speak(lookup: &Lookup, kind: RecordType, age: Duration) -> Found {
+pub(super) fn speak(lookup: Option<&Lookup>, kind: RecordType, age: Duration) -> Found {
+    let Some(lookup) = lookup else {
+        return Found::Spoiled;
+    };
     let shortcut = match lookup {
         Lookup::Hit(hit) => match hit.answer(kind, Duration::ZERO) {
             Some(first) => {

@@ -105,6 +105,15 @@ impl Standing {
         now < self.retrial
     }
 
+    /// Whether a connection is being made, or has only just been.
+    pub(super) fn may_return(&self, now: Instant) -> bool {
+        match self.link {
+            Link::Down(_) => false,
+            Link::Connecting => true,
+            Link::Up(since) => now < since + RETRIAL,
+        }
+    }
+
     /// Tries it again at once, unless that has just been done.
     pub(super) fn retry(&mut self, now: Instant) {
         if matches!(self.link, Link::Down(since) if now >= self.rest.max(since + MIN_PAUSE)) {

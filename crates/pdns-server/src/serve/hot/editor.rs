@@ -10,7 +10,7 @@ use super::steady::{Steady, exception};
 use crate::holdings::List;
 
 /// A shorter list is a private or a trial one, whose clients should not pay for a hot list.
-const LEAST_FOR_AUTO: usize = 10_000;
+const LEAST_FOR_AUTO: usize = 1_000;
 /// About as many as [`HotList::new`] has room for.
 const MOST_FOR_AUTO: usize = 50_000;
 const MOST: u32 = 100_000;

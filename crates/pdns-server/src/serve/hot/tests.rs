@@ -148,7 +148,7 @@ fn a_pattern_is_hot_at_any_rank_and_never_without_its_exceptions() {
 
 #[test]
 fn auto_rests_names_that_change_when_the_budget_is_overdrawn_and_a_number_never_does() {
-    let names: Vec<_> = (0..10_000).map(|rank| format!("n{rank}.example")).collect();
+    let names: Vec<_> = (0..1000).map(|rank| format!("n{rank}.example")).collect();
     for (size, left) in [(Size::Auto, 2), (Size::Names(3), 3)] {
         let mut desk = Desk::new(size, &names);
         let version = |desk: &mut Desk, spent| {

@@ -5,8 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use hickory_proto::rr::RecordType;
-use pdns_dns::text::parse_name;
 use pdns_https::HostLookup;
 use pdns_recursor::Recursor;
 use tokio::time::timeout;
@@ -20,14 +18,10 @@ pub(crate) struct Lookup(pub(crate) Option<Arc<Recursor>>);
 impl Lookup {
     async fn after(&self, system: impl Future<Output = Vec<IpAddr>>, host: &str) -> Vec<IpAddr> {
         let found = timeout(SYSTEM_DEADLINE, system).await.unwrap_or_default();
-        let (Some(own), Ok(name), []) = (&self.0, parse_name(host), &found[..]) else {
-            return found;
-        };
-        let (v4, v6) = tokio::join!(
-            own.resolve(&name, RecordType::A),
-            own.resolve(&name, RecordType::AAAA)
-        );
-        v4.iter().chain(&v6).flat_map(|it| it.addresses()).collect()
+        match &self.0 {
+            Some(own) if found.is_empty() => own.addresses(host).await,
+            _ => found,
+        }
     }
 }
 

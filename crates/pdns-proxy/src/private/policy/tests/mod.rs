@@ -13,6 +13,7 @@ use super::{Found, Timing};
 const USUAL: Timing = Timing {
     outage_after: Duration::from_secs(10),
     cover: None,
+    is_hopeful: false,
 };
 const FOR_EVER: Duration = Duration::from_secs(1 << 20);
 
@@ -32,13 +33,14 @@ fn troubled(trouble: Trouble, end: Duration) -> World {
     world
 }
 
-/// Five minutes of browsing with spells of mixed troubles, each spell shorter than `outage_after`.
-/// The seed decides all but what the slots hold.
-fn bad_day(seed: u64, mut slot: impl FnMut() -> Slot) -> World {
+/// Five minutes of browsing with spells of mixed troubles, each spell shorter than `longest` times
+/// `outage_after`. The seed decides all but what the slots hold.
+fn bad_day(seed: u64, longest: f64, mut slot: impl FnMut() -> Slot) -> World {
     let rng = &mut StdRng::seed_from_u64(seed);
     let timing = Timing {
         outage_after: at(*[10.0, 10.0, 30.0].choose(rng).unwrap()),
         cover: rng.random_bool(0.2).then_some(at(0.1)),
+        is_hopeful: rng.random(),
     };
     let mut world = World::new(rng.random_range(1..=2), timing);
     world
@@ -53,14 +55,18 @@ fn bad_day(seed: u64, mut slot: impl FnMut() -> Slot) -> World {
             let end = time
                 + timing
                     .outage_after
-                    .mul_f64(rng.random_range(0.0..1.2_f64).min(0.999));
+                    .mul_f64(rng.random_range(0.0..1.2_f64).min(0.999) * longest);
             while time < end {
                 let kinds = [
                     Trouble::Stall,
                     Trouble::Busy,
                     Trouble::Restart,
                     Trouble::Cut,
+                    Trouble::Full,
+                    Trouble::Mute,
                 ];
+                // The last two outlast their time, by a pause or by a query that is never answered.
+                let kinds = &kinds[..if longest > 1.0 { 6 } else { 4 }];
                 let until = end.min(time + at(rng.random_range(0.01..12.0)));
                 server
                     .troubles
@@ -82,10 +88,57 @@ fn bad_day(seed: u64, mut slot: impl FnMut() -> Slot) -> World {
 #[test]
 fn no_mix_of_short_troubles_sends_a_name_by_the_route_for_misses() {
     for seed in 0..300 {
-        let world = bad_day(seed, || Slot::Hit(5));
+        let world = bad_day(seed, 1.0, || Slot::Hit(5));
         assert_eq!(world.outages, [], "seed {seed}");
         let is_hit = |found: &Option<_>| matches!(found, Some((_, Found::Answer(_))));
         assert!(world.found.iter().all(is_hit), "seed {seed}");
+    }
+}
+
+#[test]
+fn no_long_outage_spoiled_slot_or_resolver_without_room_passes_for_a_miss() {
+    let (mut outages, mut spoiled) = (0, 0);
+    for seed in 0..150 {
+        let rng = &mut StdRng::seed_from_u64(!seed);
+        let world = bad_day(seed, 6.0, || {
+            *[Slot::Hit(5), Slot::Spoiled].choose(rng).unwrap()
+        });
+        for found in &world.found {
+            match found {
+                Some((_, Found::Answer(_) | Found::Crowded)) => {}
+                Some((_, Found::Spoiled)) => spoiled += 1,
+                Some((_, Found::Outage)) => outages += 1,
+                _ => panic!("seed {seed}: a lookup missed, or never ended"),
+            }
+        }
+    }
+    assert!(outages > 1000 && spoiled > 1000, "{outages}, {spoiled}");
+}
+
+#[test]
+fn a_name_that_is_asked_for_as_the_network_returns_is_waited_for() {
+    for seconds in 15..45 {
+        let back = at(seconds.into());
+        let mut world = World::new(
+            1,
+            Timing {
+                is_hopeful: true,
+                ..USUAL
+            },
+        );
+        world.servers[0]
+            .troubles
+            .push((at(1.0), back, Trouble::Cut));
+        for (number, time) in [at(1.0), back - at(0.8)].into_iter().enumerate() {
+            world.run_until(time);
+            world.want(number, A);
+        }
+        world.run_until(back + at(1.0));
+        use Found::{Answer, Outage};
+        assert!(
+            matches!(world.found[..], [Some((_, Outage)), Some((_, Answer(_)))]),
+            "{seconds}"
+        );
     }
 }
 
@@ -98,12 +151,15 @@ fn what_is_sent_is_the_same_whatever_the_slots_hold() {
         Slot::Miss,
         Slot::Spoiled,
     ];
-    for seed in 0..60 {
-        let rng = &mut StdRng::seed_from_u64(!seed);
-        let mixed = bad_day(seed, || *slots.choose(rng).unwrap());
-        assert!(mixed.times(is_query).len() > 40);
+    for seed in 0..80 {
+        let (rng, longest) = (
+            &mut StdRng::seed_from_u64(!seed),
+            [1.0, 6.0][seed as usize % 2],
+        );
+        let mixed = bad_day(seed, longest, || *slots.choose(rng).unwrap());
+        assert!(mixed.times(is_query).len() > 10);
         assert!(
-            mixed.sent == bad_day(seed, || Slot::Miss).sent,
+            mixed.sent == bad_day(seed, longest, || Slot::Miss).sent,
             "seed {seed}"
         );
     }
@@ -133,6 +189,7 @@ fn trouble_that_lasts_is_an_outage_which_counts_its_names_and_ends_with_an_answe
         Trouble::Restart,
         Trouble::Cut,
         Trouble::Mute,
+        Trouble::Full,
     ] {
         let mut world = troubled(trouble, at(100.0));
         world.want(0, A);

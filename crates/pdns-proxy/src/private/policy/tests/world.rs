@@ -24,6 +24,8 @@ pub(super) enum Trouble {
     Restart,
     /// Queries vanish, and connections come about when it ends.
     Cut,
+    /// It takes no new key, and has lost the old one.
+    Full,
     /// It takes connections and keys, and never answers.
     Mute,
 }
@@ -201,6 +203,12 @@ impl World {
             match trouble {
                 Trouble::Stall | Trouble::Cut => time = end,
                 Trouble::Busy | Trouble::Mute => break,
+                Trouble::Full => {
+                    return (
+                        time + ROUND_TRIP,
+                        Err(Error::Overloaded(Duration::from_secs(1))),
+                    );
+                }
                 Trouble::Restart => {
                     let refused = std::io::Error::from(std::io::ErrorKind::ConnectionRefused);
                     return (time + ROUND_TRIP, Err(Error::Connection(Arc::new(refused))));
@@ -208,7 +216,8 @@ impl World {
             }
         }
         let wipes = |registered: Duration, &(start, _, trouble): &(Duration, _, _)| {
-            trouble == Trouble::Restart && (registered..=time).contains(&start)
+            matches!(trouble, Trouble::Restart | Trouble::Full)
+                && (registered..=time).contains(&start)
         };
         server
             .registered
