@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 /// It holds the agreed and the certified time, as seconds since 1970.
 pub(crate) const FILE: &str = "time-1";
-/// It is written this often, and when either leaps by more than the second.
+/// It is written this often, when either leaps by more than the second, and on the way out.
 const INTERVAL: Duration = Duration::from_secs(3600);
 const LEAP: Duration = Duration::from_secs(5);
 const GLANCE: Duration = Duration::from_millis(500);
@@ -29,7 +29,7 @@ pub(crate) fn load(state: Option<&StateDir>) -> Clock {
 
 /// It never returns.
 pub(crate) async fn keep(clock: Clock, state: StateDir) {
-    let times = move || [clock.agreed.get(), clock.certified.get()];
+    let times = || [clock.agreed.get(), clock.certified.get()];
     let (mut written, mut since) = (times(), Instant::now());
     loop {
         sleep(GLANCE).await;
@@ -43,11 +43,19 @@ pub(crate) async fn keep(clock: Clock, state: StateDir) {
             continue;
         }
         (written, since) = (now, Instant::now());
-        let [agreed, certified] =
-            now.map(|it| it.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs());
-        let text = format!("{agreed} {certified}\n");
-        if let Err(error) = block_in_place(|| state.write(FILE, text.as_bytes())) {
-            tracing::warn!("{error:#}; a restart will forget the verified time");
-        }
+        save(&clock, &state);
+    }
+}
+
+pub(crate) fn save(clock: &Clock, state: &StateDir) {
+    let [agreed, certified] = [&clock.agreed, &clock.certified].map(|it| {
+        it.get()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs()
+    });
+    let text = format!("{agreed} {certified}\n");
+    if let Err(error) = block_in_place(|| state.write(FILE, text.as_bytes())) {
+        tracing::warn!("{error:#}; a restart will forget the verified time");
     }
 }

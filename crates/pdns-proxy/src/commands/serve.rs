@@ -44,12 +44,13 @@ pub(super) async fn run(args: &Args) -> Result<()> {
     listen(args, &front, tls, &daemon)?;
     let (tasks, state) = (&daemon.tasks, args.flags.open_state(PROGRAM)?);
     let socket = Control::bind(state.path()).await?;
-    let keeping = clock::keep(front.resolver.clock.clone(), state.clone());
+    let time = front.resolver.clock.clone();
+    let keeping = clock::keep(time.clone(), state.clone());
     tasks.spawn("the keeping of the time", keeping);
     let dashboard = args.dashboard.map(|address| {
         let socket = bind("--dashboard", address, Port::tcp)?;
         tracing::info!(address = %socket.local_addr()?, "the dashboard is listening; `pdns-proxy dashboard` prints its address");
-        let door = Door::new(socket.local_addr()?, state)?;
+        let door = Door::new(socket.local_addr()?, state.clone())?;
         let dashboard = Arc::new(Dashboard { front: Arc::clone(&front), door });
         tasks.spawn("the dashboard", Arc::clone(&dashboard).serve(socket));
         anyhow::Ok(dashboard)
@@ -99,7 +100,9 @@ pub(super) async fn run(args: &Args) -> Result<()> {
     });
     let reply = move |request| Arc::clone(&running).reply(request);
     tasks.spawn("the control socket", socket.serve(reply));
-    daemon.wait().await
+    let outcome = daemon.wait().await;
+    clock::save(&time, &state);
+    outcome
 }
 
 fn listen(args: &Args, front: &Arc<Front>, tls: Option<Tls>, daemon: &Daemon) -> Result<()> {

@@ -27,7 +27,7 @@ const PROBE_LIMIT: Duration = Duration::from_millis(2500);
 
 const NO_PAIR: &str =
     "the directory has no relay and server of two operators that --relay and --relay-server allow";
-const NO_RELAY: &str = "no relay answers; check the network, or choose another --on-miss";
+const NO_RELAY: &str = "no relay answers";
 
 impl Relays {
     /// It never returns.
