@@ -1,7 +1,7 @@
 //! The `pdns://` link. The input is also given a true check, to reach what lies behind that.
 #![no_main]
 
-use pdns_daemon::Link;
+use pdns_net::Link;
 use ring::digest::{SHA256, digest};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

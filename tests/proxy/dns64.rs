@@ -6,8 +6,8 @@ use anyhow::Result;
 use hickory_proto::op::{Message, ResponseCode};
 use hickory_proto::rr::{Name, RecordType};
 use pdns_dns::message::recursive_query;
+use pdns_net::Network;
 use pdns_testbed::{Plan, Program, Zone, eventually, name};
-use pdns_transport::Network;
 
 use crate::ONE;
 use crate::world::{World, ask};

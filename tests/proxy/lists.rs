@@ -3,8 +3,8 @@
 use std::future::ready;
 
 use anyhow::Result;
+use pdns_net::https::status;
 use pdns_testbed::{Certificate, Site, eventually};
-use pdns_transport::https::status;
 use tokio::sync::watch;
 
 use crate::world::{World, blocked_for, refusal, tell};

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use pdns_daemon::Link;
+use pdns_net::Link;
 use pdns_testbed::dnscrypt::{Passes, Relays};
 use pdns_testbed::{Program, Tree, binary, eventually};
 

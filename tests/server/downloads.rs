@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use pdns_net::https::status;
 use pdns_testbed::Site;
-use pdns_transport::https::status;
 use tokio::sync::watch;
 
 use super::*;

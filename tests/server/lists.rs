@@ -3,8 +3,8 @@
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::RData;
 use hickory_proto::rr::rdata::A;
+use pdns_net::https::status;
 use pdns_testbed::Site;
-use pdns_transport::https::status;
 
 use super::*;
 

@@ -164,7 +164,7 @@ impl Web {
 
 /// Answers every request with one page.
 fn serve_http() -> std::net::SocketAddr {
-    let listener = pdns_transport::bind_tcp(pdns_testbed::free_address()).unwrap();
+    let listener = pdns_net::bind_tcp(pdns_testbed::free_address()).unwrap();
     let address = listener.local_addr().unwrap();
     tokio::spawn(async move {
         while let Ok((mut stream, _)) = listener.accept().await {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use hickory_proto::op::{Message, ResponseCode};
+use pdns_net::Network;
 use pdns_testbed::{Program, Replicas, free_address};
-use pdns_transport::Network;
 
 use crate::{ZONE, add, added, agreed, assert_fails};
 

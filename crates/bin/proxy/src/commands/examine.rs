@@ -1,0 +1,185 @@
+//! Tries what a proxy depends on. The running proxy does this for `doctor`, since it alone has its
+//! settings and its token.
+
+use std::net::SocketAddr;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use futures_util::future::{FutureExt, join_all, select_ok};
+use hickory_proto::rr::{Name, RecordType};
+use http::{Request, StatusCode, header};
+use pdns_dns::message::{UDP_PAYLOAD, query};
+use pdns_https::{Connection, Dialer, Endpoint};
+use pdns_wire::http::{MANIFEST_PATH, TIME_HEADER};
+use pdns_wire::{Manifest, Timestamp};
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+use super::args::{Args, DEFAULT_LISTEN, OnMiss};
+use super::settings;
+use crate::miss::Leads;
+use crate::resolver::Resolver;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+/// Enough for Tor to build a circuit, and within the control socket's deadline.
+const ROUTE_PATIENCE: Duration = Duration::from_secs(30);
+/// Beyond this, freshly made signatures and certificates begin to fail.
+const MAX_CLOCK_ERROR_SECONDS: u32 = 600;
+
+/// What is well, or what is wrong and what to do.
+pub(super) type Finding = Result<String, String>;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Examination {
+    /// Each with its topic.
+    pub(super) findings: Vec<(String, Finding)>,
+    pub(super) listening: Vec<SocketAddr>,
+    /// The resolver of `--on-miss`.
+    pub(super) upstream: Option<SocketAddr>,
+}
+
+/// For a proxy whose route for misses is at work, so that it can be tried too.
+pub(super) async fn running(args: &Args, resolver: &Resolver) -> Examination {
+    let is_upstream = !matches!(args.on_miss, OnMiss::Iterate | OnMiss::Refuse);
+    let route = async {
+        match is_upstream {
+            true => Some(("misses".into(), route(resolver).await)),
+            false => None,
+        }
+    };
+    let (mut examination, route) = tokio::join!(settings(args, resolver), route);
+    examination.findings.extend(route);
+    examination
+}
+
+pub(super) async fn settings(args: &Args, resolver: &Resolver) -> Examination {
+    let servers = join_all(
+        args.server
+            .iter()
+            .map(|server| resolver_at(args, &resolver.dialer, server)),
+    );
+    let mut findings = servers.await.concat();
+    if resolver.clock.agreed.is_ahead() || resolver.clock.certified.is_ahead() {
+        findings.push(("clock".into(), Err(format!(
+            "it is before a time that the proxy has verified; set it, or if it is right, stop the proxy and delete {} in its state folder",
+            crate::clock::FILE
+        ))));
+    }
+    if settings::attests(args) {
+        for (server, proof) in resolver.miss().examine().await {
+            let finding = proof.map(|()| "it proves that it runs accepted software".into());
+            findings.push((server, finding.map_err(advise)));
+        }
+    }
+    if args.on_miss == OnMiss::Iterate {
+        findings.push(("port 53".into(), interception(args).await));
+    }
+    Examination {
+        findings,
+        listening: args.flags.listen_or(DEFAULT_LISTEN),
+        upstream: args.on_miss.resolver(),
+    }
+}
+
+async fn resolver_at(args: &Args, dialer: &Dialer, server: &Endpoint) -> Vec<(String, Finding)> {
+    let silence = "no reply; check the address, and on a hotspot run `pdns-proxy portal`";
+    let visit = timeout(2 * PATIENCE, visit(args, dialer, server)).await;
+    let visit = visit.map_or_else(
+        |_| Err(silence.into()),
+        |it| it.map_err(|error| error.to_string()),
+    );
+    let well = match args.token_file {
+        Some(_) => "reachable, its certificate is trusted, and it accepts the token",
+        None => "reachable, and its certificate is trusted",
+    };
+    let time = visit.clone().ok().flatten();
+    let mut findings = vec![(server.to_string(), visit.map(|_| well.into()))];
+    findings.extend(time.map(|time| ("clock".into(), clock(time))));
+    findings
+}
+
+/// Fetches the manifest, and returns the resolver's time.
+async fn visit(args: &Args, dialer: &Dialer, server: &Endpoint) -> Result<Option<Timestamp>> {
+    let mut request = Request::get(MANIFEST_PATH);
+    if let Some(path) = &args.token_file {
+        let credentials = format!("Bearer {}", settings::token(path)?);
+        request = request.header(header::AUTHORIZATION, credentials);
+    }
+    let connection = Connection::open(server, &args.flags.trust_unless(&args.pin)?, dialer).await?;
+    let response = connection
+        .send(request.body(Default::default())?, Manifest::MAX_BYTES)
+        .await?;
+    anyhow::ensure!(
+        response.status() != StatusCode::UNAUTHORIZED,
+        "it is private, and the token is missing or wrong; ask its operator for a new link"
+    );
+    if let Err(error) = Manifest::parse(response.body()) {
+        anyhow::bail!("it is no PDNS resolver, or a later version ({error}); check the URL");
+    }
+    let time = response.headers().get(TIME_HEADER);
+    Ok(time
+        .and_then(|time| time.to_str().ok()?.parse().ok())
+        .map(Timestamp::from_secs))
+}
+
+/// The root's own record is no name of the user's.
+pub(super) async fn route(resolver: &Resolver) -> Finding {
+    let root = Name::root();
+    let lookup = resolver
+        .miss()
+        .resolve(&root, RecordType::SOA, Leads::hiding_address(true));
+    let failure = match timeout(ROUTE_PATIENCE, lookup).await {
+        Ok(outcome) => outcome
+            .note()
+            .map(|note| outcome.detail.map_or(note.text, Into::into)),
+        Err(_) => Some("no reply".into()),
+    };
+    failure.map_or(Ok("the route of --on-miss answers".into()), |failure| {
+        Err(format!(
+            "the route of --on-miss fails ({failure}); check it, or choose another route"
+        ))
+    })
+}
+
+fn advise(error: pdns_net::Error) -> String {
+    match error {
+        pdns_net::Error::Unproven(_) => format!(
+            "{error}; `pdns-attested inspect` shows what it runs, and only its operator can say why"
+        ),
+        _ => format!("{error}; check its address"),
+    }
+}
+
+fn clock(theirs: Timestamp) -> Finding {
+    let ours = Timestamp::from(SystemTime::now());
+    match ours.since(theirs).max(theirs.since(ours)) {
+        ..=MAX_CLOCK_ERROR_SECONDS => Ok("it agrees with the resolver's".into()),
+        error => Err(format!(
+            "it is {error} seconds from the resolver's, so signatures may fail; set it, as with `timedatectl set-ntp true`"
+        )),
+    }
+}
+
+/// A root server is authoritative and offers no recursion. A box in the middle is the reverse.
+async fn interception(args: &Args) -> Finding {
+    let hints = args.flags.roots().map_err(|error| error.to_string())?.hints;
+    let network = args.flags.network();
+    let question = query(&Name::root(), RecordType::SOA, Some(UDP_PAYLOAD));
+    let probes = hints
+        .addresses
+        .iter()
+        .take(4)
+        .map(|&root| network.udp((root, 53).into(), &question, PATIENCE).boxed());
+    match select_ok(probes).await {
+        Ok((reply, _)) if reply.authoritative && !reply.recursion_available => {
+            Ok("the root servers answer for themselves".into())
+        }
+        Ok(_) => Err(
+            "this network intercepts DNS, so misses are read and may fail; use --on-miss auto"
+                .into(),
+        ),
+        Err(error) => Err(format!(
+            "no root server answers ({error}); if the network blocks DNS, use --on-miss auto"
+        )),
+    }
+}

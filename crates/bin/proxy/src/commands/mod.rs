@@ -1,0 +1,143 @@
+//! The program's commands, and the command line that only they see.
+
+mod args;
+mod control;
+mod doctor;
+mod examine;
+mod log;
+mod output;
+mod probe;
+mod query;
+mod reload;
+mod report;
+mod running;
+mod serve;
+mod settings;
+mod setup;
+
+use std::process::ExitCode;
+
+use crate::machine;
+use anyhow::{Context, Result, ensure};
+use hickory_proto::rr::RecordType;
+use pdns_dns::text::name_to_text;
+
+use self::args::{Args, Command, DEFAULT_LISTEN, ForwardCommand, OwnRule, PROGRAM};
+use self::control::{Request, ask};
+use self::output::{print, show};
+use crate::front::Status;
+use crate::rules::{OwnRules, Role, is_outside, reaches};
+use crate::text::{Subject, host_text};
+
+/// Runs the program.
+pub fn main() -> ExitCode {
+    let args: Args = pdns_daemon::parse();
+    pdns_daemon::run(&args.flags, run(&args))
+}
+
+async fn run(args: &Args) -> Result<()> {
+    let Some(command) = args.command.as_ref().filter(|_| !args.flags.check_config) else {
+        return serve::run(args).await;
+    };
+    match command {
+        Command::Query {
+            name,
+            kind,
+            from,
+            json,
+        } => {
+            let kind = kind.unwrap_or(match name {
+                Subject::Name(_) => RecordType::A,
+                Subject::Address(_) => RecordType::PTR,
+            });
+            let lookup = query::run(args, &name.to_name(), kind, *from).await?;
+            show(&lookup, *json)?;
+            ensure!(!lookup.failed, "the lookup failed");
+            Ok(())
+        }
+        Command::Doctor => doctor::run(args).await,
+        Command::Setup(request) => setup::run(args, request).await,
+        Command::Status { json } => {
+            let mut status: Status = ask(args, Request::Status).await?;
+            status.problems.extend(doctor::bypasses(args).await?);
+            show(&status, *json)?;
+            ensure!(status.problems.is_empty(), "{}", status.problems.join("; "));
+            Ok(())
+        }
+        Command::Flush { name } => {
+            let name = name.as_ref().map(|it| name_to_text(&it.to_name()));
+            ask(args, Request::Flush { name }).await
+        }
+        Command::Allow(rule) => own_rule(args, rule, Role::Allow).await,
+        Command::Block(rule) => own_rule(args, rule, Role::Block).await,
+        Command::Pause { end: true, .. } => ask(args, Request::Pause(None)).await,
+        &Command::Pause { duration, .. } => {
+            ask::<()>(args, Request::Pause(Some(duration))).await?;
+            let duration = humantime::format_duration(duration);
+            print(format_args!(
+                "Nothing is blocked for {duration}, or until you run: {PROGRAM} pause --end\n"
+            ))
+        }
+        Command::Reload => {
+            ask::<()>(args, Request::Reload).await?;
+            print("The configuration, the hosts files and the lists are reloaded.\n")
+        }
+        Command::Log(flags) => log::run(args, flags).await,
+        &Command::Dashboard { new_token } => {
+            print(ask::<String>(args, Request::Dashboard { new_token }).await? + "\n")
+        }
+        Command::Forward(ForwardCommand::Add { rules }) => {
+            let rules = rules
+                .iter()
+                .map(|(suffix, server)| (name_to_text(suffix), *server))
+                .collect();
+            ask(args, Request::AddForwards { rules }).await
+        }
+        Command::Forward(ForwardCommand::Remove { suffix }) => {
+            let suffix = name_to_text(suffix);
+            ask(args, Request::RemoveForward { suffix }).await
+        }
+        Command::Portal { end: true, .. } => ask(args, Request::EndPortal).await,
+        &Command::Portal {
+            resolver, duration, ..
+        } => {
+            let own = args.flags.listen_or(DEFAULT_LISTEN);
+            let resolver = resolver
+                .or_else(|| {
+                    machine::network_resolvers()
+                        .into_iter()
+                        .find(|&it| is_outside(it, &own))
+                })
+                .context(
+                    "cannot find the network's resolver; give its address: pdns-proxy portal ADDR",
+                )?;
+            ensure!(
+                !reaches(resolver, &own),
+                "{resolver} is the proxy's own address; give the network's resolver"
+            );
+            ask::<()>(args, Request::BeginPortal { resolver, duration }).await?;
+            let duration = humantime::format_duration(duration);
+            print(format_args!(
+                "For {duration}, {resolver} answers and sees every name. Log in, then run: {PROGRAM} portal --end\n"
+            ))
+        }
+    }
+}
+
+async fn own_rule(args: &Args, rule: &OwnRule, role: Role) -> Result<()> {
+    let Some(name) = rule.name.as_ref().map(host_text) else {
+        let OwnRules { allow, block } = ask(args, Request::OwnRules).await?;
+        let names = if role == Role::Allow { allow } else { block };
+        return names
+            .iter()
+            .try_for_each(|name| print(format_args!("{name}\n")));
+    };
+    let done = match (rule.remove, role) {
+        (true, _) => format!("Your rule for {name} is removed.\n"),
+        (false, Role::Allow) => format!("{name} and all names below it are allowed.\n"),
+        (false, Role::Block) => format!("{name} and all names below it are blocked.\n"),
+    };
+    let remove = rule.remove;
+    ask::<()>(args, Request::SetOwnRule { name, role, remove }).await?;
+    print(done)
+}

@@ -1,0 +1,267 @@
+//! Turns the flags, and the files that they name, into each room's settings.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use pdns_attestation::{Guard, Policy, Role, Subscription};
+use pdns_https::internal::{Clock, allowing_http1, authorities, despite_slow_clock};
+use pdns_https::{Endpoint, Trust};
+use pdns_lists::download::Source;
+use pdns_recursor::Recursor;
+
+use super::args::{Args, DEFAULT_LISTEN, OnMiss, OnOutage, PROGRAM, Rebinding, Shortcut};
+use crate::private::{self, Timing};
+use crate::resolver::InTrouble;
+use crate::rules::{self, Choice, Forwards, Rules, reaches};
+use crate::{clock, miss, resolver};
+
+const MAX_TOKEN_FILE_BYTES: u64 = 16 << 10;
+
+/// Reads every file and checks every flag. A list in a file that is of no use is an error too.
+pub(super) fn read(args: &Args) -> Result<resolver::Settings> {
+    let settings = read_to_serve(args)?;
+    let rules = settings.rules.current();
+    let troubles = Vec::from_iter(rules.shelf.troubles(|it| matches!(it, Source::File(_))));
+    ensure!(troubles.is_empty(), "{}", troubles.join("; "));
+    Ok(settings)
+}
+
+/// [`read`], for a proxy that must start even if a list is bad.
+pub(super) fn read_to_serve(args: &Args) -> Result<resolver::Settings> {
+    let flags = &args.flags;
+    let (roots, state) = (flags.roots()?, flags.state(PROGRAM).ok());
+    let forwards = Forwards::new(flags.listen_or(DEFAULT_LISTEN), roots.insecure.clone());
+    let rules = Rules::new(rules(args), forwards, state.clone())?;
+    let recursor = Recursor::builder(roots);
+    let clock = clock::load(state.as_ref());
+    let miss = route(args, &clock)?;
+    let in_trouble = match args.on_outage {
+        OnOutage::Auto if args.on_miss.has_two_hops() => InTrouble::Relay,
+        OnOutage::Miss if args.on_miss != OnMiss::Refuse => InTrouble::Miss,
+        _ => InTrouble::Refuse,
+    };
+    warn_of_unused_flags(args);
+    ensure!(
+        !args.server.is_empty(),
+        "no resolver is named; run `pdns-proxy setup` with its link, or give --server https://host[:port][=IP]"
+    );
+    let private = private::Settings {
+        servers: args.server.clone(),
+        trust: despite_slow_clock(flags.trust_unless(&args.pin)?, &clock),
+        token: args.token_file.as_deref().map(token).transpose()?,
+        hot_budget: args.hot_budget,
+        min_protocol: args.min_protocol,
+        timing: Timing {
+            outage_after: args.outage_after,
+            cover: args.cover,
+            is_hopeful: in_trouble != InTrouble::Relay,
+        },
+        clock,
+    };
+    Ok(resolver::Settings {
+        rules,
+        private,
+        miss,
+        in_trouble,
+        recursor,
+        state,
+        network: flags.network(),
+        nat64: resolver::Nat64::new(args.dns64, args.on_miss.resolver()),
+        is_public_tree: flags.root_hints.is_none(),
+    })
+}
+
+pub(super) fn rules(args: &Args) -> rules::Settings {
+    let lists = Choice {
+        block: args.block.clone(),
+        allow: args.allow.clone(),
+    };
+    let choices = args.device.iter().map(|it| &it.lists).chain([&lists]);
+    let has_url = choices
+        .flat_map(Choice::keys)
+        .any(|(it, _)| matches!(it, Source::Url(_)));
+    if args.on_miss == OnMiss::Refuse && has_url {
+        tracing::warn!(
+            "with --on-miss refuse, a list's host is found only in --hosts or by --forward"
+        );
+    }
+    rules::Settings {
+        hosts: args.hosts.clone(),
+        lists,
+        devices: args.device.clone(),
+        forwards: args.forward.clone(),
+        blocks_rebinding: args.rebinding == Rebinding::Block,
+    }
+}
+
+/// The downloader adds the system's authorities, of which a machine that uses pins may have none.
+pub(super) fn trust_for_lists(args: &Args) -> Result<Trust> {
+    match args.flags.ca_file {
+        Some(_) => args.flags.trust(),
+        None => Ok(Trust::pins([])),
+    }
+}
+
+fn route(args: &Args, clock: &Clock) -> Result<miss::Settings> {
+    let doh = || {
+        ensure!(!args.doh.is_empty(), "this --on-miss route needs --doh URL");
+        Ok(args.doh.clone())
+    };
+    let trust = || {
+        args.flags
+            .trust()
+            .map(|it| despite_slow_clock(it, clock))
+            .map(allowing_http1)
+    };
+    // A warning would do for other flags. Here the user relies on a check that would not be made.
+    ensure!(
+        !attests(args) || matches!(args.on_miss, OnMiss::Dot | OnMiss::Odoh),
+        "--attest-policy and --attest-service need --on-miss dot or odoh; no other route can prove what it runs"
+    );
+    Ok(match args.on_miss {
+        OnMiss::Refuse => miss::Settings::Refuse,
+        OnMiss::Auto | OnMiss::Relayed => miss::Settings::Relayed {
+            directory: directory(args, clock)?.into(),
+            clock: clock.clone(),
+            iterates: args.on_miss == OnMiss::Auto,
+        },
+        OnMiss::Iterate => miss::Settings::Iterate {
+            takes_shortcuts: args.shortcut == Shortcut::Trust,
+        },
+        OnMiss::Doh => miss::Settings::Doh(doh()?, trust()?),
+        OnMiss::Tor => {
+            let lack = "--on-miss tor needs --socks ADDR:PORT; Tor's is 127.0.0.1:9050";
+            let socks = args.socks.context(lack)?;
+            miss::Settings::Tor(doh()?, trust()?, socks)
+        }
+        OnMiss::Dot => {
+            ensure!(
+                !args.dot.is_empty(),
+                "--on-miss dot needs --dot tls://HOST[=IP]"
+            );
+            let trust = despite_slow_clock(args.flags.trust_unless(&args.dot_pin)?, clock);
+            let attestation = attestation(args, Role::Resolver, &trust, clock)?;
+            miss::Settings::Dot(args.dot.clone(), trust, attestation)
+        }
+        OnMiss::Odoh => {
+            let trust = trust()?;
+            let attestation = attestation(args, Role::Target, &trust, clock)?;
+            miss::Settings::Odoh {
+                ends: odoh(args)?.into(),
+                trust,
+                attestation,
+                direct_keys: args.odoh_direct_keys,
+            }
+        }
+        OnMiss::Resolver(address) => {
+            let is_own = reaches(address, &args.flags.listen_or(DEFAULT_LISTEN));
+            ensure!(!is_own, "--on-miss {address} is this proxy's own address");
+            miss::Settings::Resolver(address)
+        }
+    })
+}
+
+fn directory(args: &Args, clock: &Clock) -> Result<miss::Source> {
+    // Whoever names a private authority for a resolver still meets public mirrors and name servers.
+    let both = [trust_for_lists(args)?, Trust::system()];
+    let trust = Trust::roots(both.iter().flat_map(authorities).cloned());
+    Ok(miss::Source {
+        mirrors: args.directory.clone(),
+        key: args.directory_key.clone(),
+        selection: miss::Selection {
+            relays: args.relay.clone(),
+            servers: args.relay_server.clone(),
+        },
+        trust: allowing_http1(despite_slow_clock(trust, clock)),
+        state: args.flags.state(PROGRAM).ok(),
+        writes_copies: args.command.is_none(),
+    })
+}
+
+pub(super) fn attests(args: &Args) -> bool {
+    args.attest_policy.is_some() || args.attest_service.is_some()
+}
+
+fn attestation(
+    args: &Args,
+    role: Role,
+    trust: &Trust,
+    clock: &Clock,
+) -> Result<Option<miss::Attestation>> {
+    let mut guard = Guard::new(role, trust.clone());
+    if let Some(path) = &args.attest_policy {
+        guard = guard.policy(Policy::load(path).context("--attest-policy")?);
+    }
+    let mut subscription = None;
+    if let Some((service, publisher)) = args.attest_service.clone().zip(args.attest_service_key) {
+        ensure!(
+            service.path().is_none(),
+            "--attest-service takes no path; write https://host[:port][=IP]"
+        );
+        let (trust, state) = (
+            despite_slow_clock(args.flags.trust()?, clock),
+            args.flags.state(PROGRAM).ok(),
+        );
+        let shared = Arc::new(Subscription::new(service, publisher, trust, state));
+        guard = guard.subscription(Arc::clone(&shared));
+        subscription = Some(shared);
+    }
+    let guard = Arc::new(guard);
+    Ok(attests(args).then_some(miss::Attestation {
+        guard,
+        subscription,
+    }))
+}
+
+fn odoh(args: &Args) -> Result<[Endpoint; 2]> {
+    let (relay, target) = (args.odoh_relay.clone(), args.odoh_target.clone());
+    let relay = relay.context("--on-miss odoh needs --odoh-relay URL")?;
+    let target = target.context("--on-miss odoh needs --odoh-target URL")?;
+    let same = |other: &Endpoint| {
+        other.host() == target.host()
+            || (other.address().is_some() && other.address() == target.address())
+    };
+    if args.server.iter().any(same) {
+        tracing::warn!(
+            "--odoh-target is the PDNS resolver's own host, which could match a miss to your PIR query by their time; choose another operator's target"
+        );
+    }
+    if same(&relay) {
+        tracing::warn!(
+            "--odoh-relay and --odoh-target are one host, which then sees both who asks and what"
+        );
+    }
+    Ok([relay, target])
+}
+
+/// A user who names a private route and forgets to choose it believes that misses are hidden.
+fn warn_of_unused_flags(args: &Args) {
+    let check = |flag, given: bool, routes: &[OnMiss]| {
+        if given && !routes.contains(&args.on_miss) {
+            tracing::warn!("{flag} has no effect with this --on-miss");
+        }
+    };
+    let relayed = &[OnMiss::Auto, OnMiss::Relayed];
+    check("--relay", !args.relay.is_empty(), relayed);
+    check("--relay-server", !args.relay_server.is_empty(), relayed);
+    check("--odoh-relay", args.odoh_relay.is_some(), &[OnMiss::Odoh]);
+    check("--socks", args.socks.is_some(), &[OnMiss::Tor]);
+    check("--doh", !args.doh.is_empty(), &[OnMiss::Doh, OnMiss::Tor]);
+    check("--dot", !args.dot.is_empty(), &[OnMiss::Dot]);
+    check("--dot-pin", !args.dot_pin.is_empty(), &[OnMiss::Dot]);
+    check(
+        "--shortcut",
+        args.shortcut == Shortcut::Trust,
+        &[OnMiss::Iterate],
+    );
+}
+
+pub(super) fn token(path: &Path) -> Result<String> {
+    let text = pdns_daemon::text::read(path, MAX_TOKEN_FILE_BYTES)?;
+    let mut lines = text.lines().map(str::trim);
+    let token = lines.find(|line| !line.is_empty() && !line.starts_with('#'));
+    token
+        .map(str::to_owned)
+        .with_context(|| format!("{} holds no token", path.display()))
+}

@@ -1,0 +1,166 @@
+//! The configuration that a set-up writes: the one that is there, with only what is new changed.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use crate::machine::Service;
+use anyhow::{Context, Result, ensure};
+use pdns_client::Endpoint;
+use pdns_daemon::text;
+use toml_edit::{Array, DocumentMut, Item, Value};
+
+use super::trial::Reached;
+
+const HEADING: &str =
+    "# Written by `pdns-proxy setup`. Every flag of `pdns-proxy --help` is a key here.\n";
+/// As for `--config`.
+const MAX_BYTES: u64 = 8 << 20;
+
+pub(super) struct Configuration {
+    path: PathBuf,
+    document: DocumentMut,
+    pub(super) existed: bool,
+}
+
+impl Configuration {
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        let path = std::path::absolute(path)?;
+        let existed = match path.metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => false,
+            found => {
+                let found = found.with_context(|| format!("cannot read {}", path.display()))?;
+                ensure!(found.is_file(), "{} is no ordinary file", path.display());
+                true
+            }
+        };
+        let text = existed.then(|| text::read(&path, MAX_BYTES)).transpose()?;
+        let document = (text.unwrap_or_default().parse())
+            .with_context(|| format!("mend {}, or move it away", path.display()))?;
+        Ok(Self {
+            path,
+            document,
+            existed,
+        })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Sets each of these keys.
+    pub(super) fn take(&mut self, settings: &toml::Table) -> Result<()> {
+        for (key, item) in settings.to_string().parse::<DocumentMut>()?.as_table() {
+            self.set(key, item.clone());
+        }
+        Ok(())
+    }
+
+    /// A comment above or behind the key stays.
+    pub(super) fn set(&mut self, key: &str, mut item: Item) {
+        let earlier = &mut self.document[key];
+        if let (Some(new), Some(old)) = (item.as_value_mut(), earlier.as_value()) {
+            *new.decor_mut() = old.decor().clone();
+        }
+        *earlier = item;
+    }
+
+    /// Names the resolver. If it was one of several, the others stay. Any other resolver goes, with
+    /// its pins, since the token is sent to all.
+    pub(super) fn point_at(&mut self, Reached { server, pin }: &Reached, link_pin: &str) {
+        let is_same = |text: &String| {
+            text.parse()
+                .is_ok_and(|it: Endpoint| it.authority() == server.authority())
+        };
+        let (mut servers, mut pins) = (self.strings("server"), self.strings("pin"));
+        match servers
+            .iter()
+            .position(is_same)
+            .filter(|_| servers.len() > 1)
+        {
+            Some(place) => servers[place] = server.to_string(),
+            None => {
+                (servers, pins) = (vec![server.to_string()], Vec::new());
+                self.document.remove("token-file");
+            }
+        }
+        // Where there are pins, no authority counts.
+        if (pin.is_some() || !pins.is_empty()) && !pins.iter().any(|it| it == link_pin) {
+            pins.push(link_pin.into());
+        }
+        self.set("server", list(servers));
+        match pins.is_empty() {
+            true => drop(self.document.remove("pin")),
+            false => self.set("pin", list(pins)),
+        }
+    }
+
+    fn strings(&self, key: &str) -> Vec<String> {
+        let value = self.document.get(key).and_then(Item::as_value);
+        let items = value.and_then(Value::as_array).into_iter().flatten();
+        items
+            .chain(value)
+            .filter_map(Value::as_str)
+            .map(String::from)
+            .collect()
+    }
+
+    /// The files, with `token` in one of its own.
+    pub(super) fn finish(mut self, token: Option<String>) -> Result<Service> {
+        let token = token.map(|token| (self.path.with_extension("token"), token + "\n"));
+        if let Some((file, _)) = &token {
+            ensure!(
+                *file != self.path,
+                "that name is the token's; end the file's in .toml"
+            );
+            let file = file.to_str().context("the file's path is not Unicode")?;
+            self.set("token-file", file.into());
+        }
+        let heading = if self.existed { "" } else { HEADING };
+        Ok(Service {
+            program: std::env::current_exe().context("cannot find this program's file")?,
+            configuration: (self.path, format!("{heading}{}", self.document)),
+            token,
+        })
+    }
+}
+
+pub(super) fn list(items: Vec<String>) -> Item {
+    Array::from_iter(items).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn set_up_again(old: &str, flags: &str) -> String {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, old).unwrap();
+        let mut configuration = Configuration::open(file.path()).unwrap();
+        configuration.take(&flags.parse().unwrap()).unwrap();
+        let server = "https://a.example=192.0.2.9".parse().unwrap();
+        configuration.point_at(&Reached { server, pin: None }, "new");
+        configuration.finish(None).unwrap().configuration.1
+    }
+
+    #[test]
+    fn a_second_set_up_keeps_comments_keys_and_devices() {
+        let old = "\u{feff}# mine\r\nserver = 'https://a.example'\r\npin = ['old']\r\n# slow link\r\ncover = '1s' # why\r\n[[device]]\r\nname = 'tv'\r\n";
+        assert_eq!(
+            set_up_again(old, "cover = '2s'\non-miss = 'refuse'"),
+            "# mine\nserver = [\"https://a.example=192.0.2.9\"]\n# slow link\ncover = \"2s\" # why\non-miss = \"refuse\"\n[[device]]\nname = 'tv'\n"
+        );
+    }
+
+    #[test]
+    fn a_spare_resolver_stays_only_beside_the_one_that_is_set_up_again() {
+        let after = |first: &str| {
+            let old = format!(
+                "server = ['https://{first}', 'https://spare.example']\npin = ['old']\ntoken-file = 't'"
+            );
+            let new = set_up_again(&old, "");
+            ["192.0.2.9", "spare", "old", "new", "token-file"].map(|word| new.contains(word))
+        };
+        assert_eq!(after("a.example=192.0.2.1"), [true; 5]);
+        assert_eq!(after("other.example"), [true, false, false, false, false]);
+    }
+}

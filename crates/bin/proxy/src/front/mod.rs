@@ -1,0 +1,233 @@
+//! The side that faces applications: who may ask, the local cache, and the stub's deadline.
+
+mod cache;
+mod clients;
+mod downloads;
+mod entry;
+mod status;
+mod upkeep;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use hickory_proto::op::ResponseCode;
+use hickory_proto::rr::{Name, RecordType};
+use pdns_dns::{Packet, Protocol, Rejection, Reply};
+use pdns_net::{Handler, Immediate, Peer, Places};
+use pdns_recursor::Flights;
+use tokio::time::{Instant, timeout_at};
+
+use self::cache::{Cache, Epoch, Key};
+pub(crate) use self::clients::Clients;
+pub(crate) use self::downloads::Downloads;
+use self::entry::Cached;
+pub(crate) use self::status::{Outward, Status};
+use crate::observe::{Event, Served, Summary};
+use crate::outcome::{Outcome, Route, note};
+use crate::resolver::{Question, Resolver};
+
+/// A stub gives up at five seconds.
+const DEADLINE: Duration = Duration::from_millis(4700);
+/// With an expired answer in hand, the wait is shorter (RFC 8767 §5).
+const STALE_DEADLINE: Duration = Duration::from_millis(1800);
+/// Lookups go on after their client has been answered, so they have a limit of their own. Each may
+/// hold a few sockets and some tens of kilobytes. This is one client's most; see [`Places`].
+const MAX_LOOKUPS: usize = 512;
+
+pub(crate) struct Front {
+    pub(crate) resolver: Resolver,
+    pub(crate) clients: ArcSwap<Clients>,
+    cache: Cache,
+    flights: Flights<(Key, Epoch), Cached>,
+    lookups: Places,
+}
+
+impl Front {
+    pub(crate) fn new(resolver: Resolver, cache_bytes: u64, clients: Clients) -> Self {
+        Self {
+            resolver,
+            cache: Cache::new(cache_bytes),
+            clients: ArcSwap::from_pointee(clients),
+            flights: Flights::default(),
+            lookups: Places::new(MAX_LOOKUPS),
+        }
+    }
+
+    /// Looks a question up once, however many ask, and caches the outcome.
+    async fn load(
+        &self,
+        client: IpAddr,
+        bytes: Box<[u8]>,
+        name: &Name,
+        kind: RecordType,
+    ) -> Cached {
+        // In this order, so that no entry is kept under the profile of an earlier epoch.
+        let (cache, epoch) = (&self.cache, self.cache.epoch());
+        let profile = self.resolver.rules.profile_of(client);
+        let key = (profile, bytes);
+        let lookup = async {
+            let earlier = cache.get(profile, &key.1);
+            if let Some(fresh) = earlier.as_ref().filter(|entry| entry.remaining().is_some()) {
+                return fresh.clone();
+            }
+            let stale = earlier.and_then(|entry| entry.stale());
+            let entry =
+                |outcome| Cached::new(name, kind, outcome, stale, &self.resolver.rules.current());
+            let Some(_place) = self.lookups.take(client) else {
+                return entry(Outcome::failure(Route::Local, note::BUSY));
+            };
+            let client = Some(client);
+            let outcome = self
+                .resolver
+                .lookup(Question {
+                    name,
+                    kind,
+                    client,
+                    profile,
+                })
+                .await;
+            let entry = entry(outcome);
+            cache.insert(key.clone(), entry.clone(), epoch);
+            entry
+        };
+        self.flights.join((key.clone(), epoch), lookup).await
+    }
+
+    /// Looks a name up past the cache, as the device at `client` would, and logs that.
+    pub(crate) async fn explain(&self, name: &Name, kind: RecordType, client: IpAddr) -> Outcome {
+        let outcome = self.resolver.lookup_as(client, name, kind).await;
+        let summary = Arc::new(Summary::new(name, kind, &outcome));
+        (self.resolver.observer).note(Event::Query(client, &summary, Served::Fresh));
+        outcome
+    }
+}
+
+impl Handler for Front {
+    type Session = ();
+
+    fn answer_now(
+        &self,
+        query: &[u8],
+        Peer { address, protocol }: Peer,
+        out: &mut Vec<u8>,
+    ) -> Immediate {
+        let (client, observer) = (address.ip().to_canonical(), &self.resolver.observer);
+        match Packet::recursive_query(query) {
+            Err(Rejection::Ignore) => return Immediate::Ignore,
+            Err(Rejection::Error(request, code)) => {
+                Reply::new(request, protocol, out).error(code, None)
+            }
+            Ok(request) if !self.clients.load().includes(client) => {
+                observer.note(Event::Stranger(client));
+                // Over UDP the sender may be forged, so the reply is at most six bytes longer.
+                let note = match protocol {
+                    Protocol::Udp => note::STRANGER_IN_SHORT,
+                    _ => note::STRANGER,
+                };
+                Reply::new(request, protocol, out).error(ResponseCode::Refused, Some(&note));
+            }
+            Ok(request) => {
+                let rules = self.resolver.rules.current();
+                let cached = (self.cache).get(rules.profile_of(client), request.key().as_bytes());
+                let Some((ttl, entry)) = cached.and_then(|entry| Some((entry.remaining()?, entry)))
+                else {
+                    return Immediate::Later;
+                };
+                observer.note(Event::Query(client, entry.summary(), Served::Cached));
+                entry.write(rules.ttl_to_give(ttl), Reply::new(request, protocol, out));
+            }
+        }
+        Immediate::Reply
+    }
+
+    async fn answer(self: Arc<Self>, query: Vec<u8>, peer: Peer, _: Arc<()>) -> Option<Vec<u8>> {
+        let request = Packet::recursive_query(&query).ok()?;
+        let (name, kind) = (request.name()?, request.kind());
+        let (client, key) = (
+            peer.address.ip(),
+            Box::<[u8]>::from(request.key().as_bytes()),
+        );
+        let earlier = self.cache.get(self.resolver.rules.profile_of(client), &key);
+        let stale = earlier.and_then(|entry| entry.stale());
+        let deadline = Instant::now() + stale.as_ref().map_or(DEADLINE, |_| STALE_DEADLINE);
+        // As a task, the lookup outlives the deadline, and is cached for the stub's retry.
+        let front = Arc::clone(&self);
+        let lookup = tokio::spawn(async move {
+            let entry = front.load(client, key, &name, kind).await;
+            let served = if Instant::now() < deadline {
+                Served::Fresh
+            } else {
+                Served::Late
+            };
+            (front.resolver.observer).note(Event::Query(client, entry.summary(), served));
+            entry
+        });
+        let loaded = timeout_at(deadline, lookup).await;
+
+        let mut out = Vec::new();
+        let reply = Reply::new(request, peer.protocol, &mut out);
+        match (loaded, stale) {
+            (Ok(Ok(entry)), _) => {
+                let ttl = entry.remaining().unwrap_or(0);
+                entry.write(self.resolver.rules.current().ttl_to_give(ttl), reply)
+            }
+            (_, Some(stale)) => stale.write_stale(reply),
+            (Ok(_), None) => reply.error(ResponseCode::ServFail, Some(&note::BUSY)),
+            (Err(_), None) => reply.error(ResponseCode::ServFail, Some(&note::LATE)),
+        }
+        Some(out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pdns_dns::message;
+    use pdns_dns::text::parse_name;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_client_on_the_internet_is_refused_with_a_reason_in_few_bytes_unless_allowed() {
+        let resolver = Resolver::refusing();
+        let front = Front::new(
+            resolver,
+            1 << 20,
+            Clients::new(&["203.0.113.0/24".parse().unwrap()], &[]),
+        );
+        let query = message::recursive_query(&parse_name("localhost").unwrap(), RecordType::A)
+            .to_vec()
+            .unwrap();
+        for (client, served) in [
+            ("::1", true),
+            ("192.168.1.9", true),
+            ("fd00::9", true),
+            ("::ffff:203.0.113.9", true),
+            ("192.0.2.9", false),
+            ("2001:db8::9", false),
+        ] {
+            let peer = Peer {
+                address: (client.parse::<IpAddr>().unwrap(), 5353).into(),
+                protocol: Protocol::Udp,
+            };
+            let mut reply = Vec::new();
+            assert_eq!(
+                front.answer_now(&query, peer, &mut reply) == Immediate::Later,
+                served,
+                "{client}"
+            );
+            if !served {
+                let packet = Packet::parse(&reply).unwrap();
+                assert_eq!(
+                    message::decode(&reply).unwrap().response_code,
+                    ResponseCode::Refused
+                );
+                assert_eq!(
+                    (packet.option(15), reply.len()),
+                    (Some(&[0, 18][..]), query.len() + 6)
+                );
+            }
+        }
+    }
+}

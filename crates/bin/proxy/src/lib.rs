@@ -1,0 +1,47 @@
+//! `pdns-proxy`, a machine's DNS resolver. This crate is internal to PDNS: only the program's flags
+//! are stable, and `docs/proxy.md` and `docs/household.md` describe them.
+//!
+//! A question flows one way through these rooms, and each knows only those below it.
+//!
+//! | room | its job |
+//! |---|---|
+//! | `commands` | turns flags and files into settings; no other room sees the command line |
+//! | `dashboard` | the web page |
+//! | `front` | who may ask, and the local cache |
+//! | `resolver` | the order: rules, private path, miss, aliases |
+//! | `rules` | the user's own rules, hosts files, lists, devices, `--forward` and the special-use names |
+//! | `private` | the hot list, and one encrypted query to the resolver |
+//! | `miss` | the route of `--on-miss` |
+//! | `observe` | counts, problems and the query log |
+//!
+//! All of them speak of an `outcome`.
+
+mod clock;
+mod commands;
+mod dashboard;
+mod fault;
+mod front;
+mod machine;
+mod miss;
+mod observe;
+mod outcome;
+mod private;
+mod resolver;
+mod rules;
+mod text;
+
+pub use commands::main;
+
+/// One entry point for each parser, for the fuzzers.
+#[cfg(fuzzing)]
+pub mod fuzz {
+    /// A hosts file, a list, a device, the user's own rules and a pasted URL.
+    pub fn lists(bytes: &[u8]) {
+        crate::rules::fuzz(bytes);
+    }
+
+    /// A list of the directory of relays, with its signature.
+    pub fn directory(bytes: &[u8]) {
+        crate::miss::fuzz(bytes);
+    }
+}

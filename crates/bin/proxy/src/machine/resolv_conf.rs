@@ -1,0 +1,78 @@
+//! The file that names the C library's resolvers.
+
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::path::Path;
+
+use pdns_daemon::text;
+
+pub(super) const PATH: &str = "/etc/resolv.conf";
+const MAX_BYTES: u64 = 1 << 20;
+
+/// A file that cannot be read names no server.
+pub(super) fn read(path: &str) -> String {
+    text::read(Path::new(path), MAX_BYTES).unwrap_or_default()
+}
+
+pub(super) fn servers_in(path: &str) -> Vec<SocketAddr> {
+    servers(&read(path))
+}
+
+pub(super) fn servers(file: &str) -> Vec<SocketAddr> {
+    file.lines()
+        .filter_map(server_on)
+        .filter_map(server)
+        .collect()
+}
+
+/// An address, which may end in its interface. A link-local one is of no use without that.
+pub(super) fn server(word: &str) -> Option<SocketAddr> {
+    let word = word.trim();
+    match word.split('%').next()?.parse().ok()? {
+        // It is an address, so the system only turns the interface into its number.
+        IpAddr::V6(address) if address.is_unicast_link_local() => {
+            let scoped = word.contains('%').then(|| (word, 53).to_socket_addrs());
+            scoped?.ok()?.next()
+        }
+        address => Some((address, 53).into()),
+    }
+}
+
+/// The file with the proxy as its only server. Search domains and options stay.
+pub(super) fn pointed_at_proxy(file: &str) -> String {
+    let is_kept = |line: &&str| server_on(line).is_none() && !line.starts_with(['#', ';']);
+    let kept = file.lines().filter(is_kept).flat_map(|line| [line, "\n"]);
+    let head = "# `pdns-proxy setup --undo` brings the earlier file back.\nnameserver 127.0.0.1\n";
+    String::from_iter([head].into_iter().chain(kept))
+}
+
+pub(super) fn others() -> Vec<String> {
+    let others = servers_in(PATH).into_iter().map(|server| server.ip());
+    others
+        .filter(|address| !address.is_loopback())
+        .map(|address| format!("{PATH} also names {address}, which is asked whenever the proxy is slow; remove that line"))
+        .collect()
+}
+
+fn server_on(line: &str) -> Option<&str> {
+    line.strip_prefix("nameserver")?.split_whitespace().next()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FILE: &str = "# by DHCP\r\nsearch lan\nnameserver\t192.168.1.1\nnameserver fe80::1\nnameserver fe80::1%1\noptions edns0";
+
+    #[test]
+    fn a_link_local_server_needs_its_interface() {
+        let wanted = ["192.168.1.1:53", "[fe80::1%1]:53"].map(|it| it.parse().unwrap());
+        assert_eq!(servers(FILE), wanted);
+    }
+
+    #[test]
+    fn pointing_keeps_all_but_the_servers_and_can_be_repeated() {
+        let pointed = pointed_at_proxy(FILE);
+        assert!(pointed.ends_with("\nnameserver 127.0.0.1\nsearch lan\noptions edns0\n"));
+        assert_eq!(pointed_at_proxy(&pointed), pointed);
+    }
+}

@@ -1,0 +1,74 @@
+//! One recursive resolver, by whichever transport.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use hickory_proto::op::Message;
+use pdns_net::{DohClient, DotClient, Error, OdohClient, ask_resolvers};
+use tokio::time::timeout;
+
+/// Enough for a cold lookup behind a Tor circuit. The stub is answered sooner, and retries.
+const DEADLINE: Duration = Duration::from_secs(8);
+
+pub(super) enum Server {
+    Plain(SocketAddr),
+    Doh(DohClient),
+    Dot(DotClient),
+    Odoh(Box<OdohClient>),
+}
+
+impl Server {
+    /// Over HTTPS, connecting goes on after the deadline. It does not count against the exchange's.
+    pub(super) async fn connect(&self) -> Result<(), Error> {
+        let connect = async {
+            match self {
+                Self::Plain(_) => {}
+                Self::Doh(client) => _ = client.client().connection().await?,
+                Self::Dot(client) => client.connect().await?,
+                Self::Odoh(client) => _ = client.relay().connection().await?,
+            }
+            Ok(())
+        };
+        timeout(DEADLINE, connect).await?
+    }
+
+    pub(super) async fn exchange(&self, query: &Message) -> Result<Message, Error> {
+        let exchange = async {
+            match self {
+                Self::Plain(server) => ask_resolvers(&[*server], query).await,
+                Self::Doh(client) => client.exchange(query).await,
+                Self::Dot(client) => client.exchange(query).await,
+                Self::Odoh(client) => client.exchange(query).await,
+            }
+        };
+        // The connection may be dead, and pings would take half a minute to tell.
+        let distrust = |_: &_| match self {
+            Self::Plain(_) => {}
+            Self::Doh(client) => client.client().reset_if_open(),
+            Self::Dot(client) => client.reset(),
+            Self::Odoh(client) => client.relay().reset_if_open(),
+        };
+        timeout(DEADLINE, exchange).await.inspect_err(distrust)?
+    }
+
+    pub(super) fn disconnect(&self) {
+        match self {
+            Self::Plain(_) => {}
+            Self::Doh(client) => client.client().reset(),
+            Self::Dot(client) => client.reset(),
+            Self::Odoh(client) => client.start_afresh(),
+        }
+    }
+}
+
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Plain(address) => address.fmt(f),
+            Self::Doh(client) => client.client().endpoint().fmt(f),
+            Self::Dot(client) => client.server().fmt(f),
+            Self::Odoh(client) => client.target().fmt(f),
+        }
+    }
+}

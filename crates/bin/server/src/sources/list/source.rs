@@ -1,0 +1,164 @@
+//! Where lists come from, and when they are read again.
+
+use std::env::temp_dir;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use hickory_proto::rr::Name;
+use pdns_daemon::StateDir;
+use pdns_lists::download::{Downloader, Source, shown};
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+
+use super::archive::MAX_BYTES;
+use super::merge::merge;
+use super::ranking::Ranking;
+use super::remote::Remote;
+use super::spool::spool;
+use crate::holdings::{Holdings, List};
+
+/// How often the age of the lists is looked at, and so a failed download is tried again.
+const CHECK_INTERVAL: Duration = Duration::from_secs(900);
+/// While a list is missing, the pause begins at this and doubles.
+const FIRST_RETRY: Duration = Duration::from_secs(2);
+
+/// The names that a server with default flags lists from these files, most popular first.
+pub fn listed_names(files: &[PathBuf]) -> Result<Vec<Name>> {
+    let rankings = files.iter().map(|file| read_file(file));
+    Ok(merge(&rankings.collect::<Result<Vec<_>>>()?, None).collect())
+}
+
+/// Reads the file, or downloads the list and keeps no copy. It blocks.
+pub(crate) fn read_once(source: &Source, downloader: &Downloader) -> Result<Ranking> {
+    let url = match source {
+        Source::File(path) => return read_file(path),
+        Source::Url(url) => url,
+    };
+    let body = downloader.open(url, MAX_BYTES);
+    let body = body
+        .and_then(|body| Ok(spool(body, &temp_dir())?))
+        .with_context(|| format!("cannot download {source} (--names)"))?;
+    let ranking = Ranking::read(body).with_context(|| format!("cannot use {source} (--names)"));
+    ranking.inspect(|ranking| ranking.report(&shown(url)))
+}
+
+/// All of `--names`, and what is needed to make a [`List`] of them.
+pub(crate) struct Sources {
+    pub(crate) sources: Vec<Source>,
+    /// Names that go before all others.
+    pub(crate) first: Vec<Name>,
+    pub(crate) www: Option<bool>,
+    pub(crate) downloader: Downloader,
+    pub(crate) state: StateDir,
+    pub(crate) holdings: Arc<Holdings>,
+    /// False while a list that the server once had is lost.
+    pub(crate) whole: watch::Sender<bool>,
+}
+
+/// [`Sources`] whose list is published.
+pub(crate) struct Loaded {
+    sources: Sources,
+    remotes: Vec<Remote>,
+}
+
+impl Sources {
+    /// Reads the files among `sources`.
+    pub(crate) fn read_files(sources: &[Source]) -> Result<Vec<Ranking>> {
+        let read = |source: &Source| match source {
+            Source::File(path) => Some(read_file(path)),
+            Source::Url(_) => None,
+        };
+        sources.iter().filter_map(read).collect()
+    }
+
+    /// Lists `files` and the lists at URLs, which are downloaded unless a sound copy is kept.
+    /// An old copy will do: the server should not wait to start. It blocks.
+    pub(crate) fn load(self, files: &[Ranking]) -> Loaded {
+        let open = |source: &Source| match source {
+            Source::Url(url) => Some(Remote::open(url.clone(), self.state.clone())),
+            Source::File(_) => None,
+        };
+        let remotes = self.sources.iter().filter_map(open).collect();
+        let mut loaded = Loaded {
+            sources: self,
+            remotes,
+        };
+        loaded.download(|remote| remote.fetched.is_none());
+        loaded.publish(files);
+        loaded
+    }
+}
+
+impl Loaded {
+    /// Replaces the list on SIGHUP and after each daily download.
+    pub(crate) async fn follow(mut self, mut hangups: watch::Receiver<()>) {
+        let mut retry = FIRST_RETRY;
+        loop {
+            let lacks = self.remotes.iter().any(|remote| remote.fetched.is_none());
+            let pause = if lacks { retry } else { CHECK_INTERVAL };
+            retry = CHECK_INTERVAL.min(2 * retry);
+            let asked = match tokio::time::timeout(pause, hangups.changed()).await {
+                Ok(Err(_)) => return,
+                asked => asked.is_ok(),
+            };
+            let reload = move || {
+                if let Err(error) = self.reload(asked) {
+                    tracing::error!("keeping the old list: {error:#}");
+                }
+                self
+            };
+            self = spawn_blocking(reload)
+                .await
+                .expect("reading a list does not panic");
+        }
+    }
+
+    fn reload(&mut self, asked: bool) -> Result<()> {
+        if self.download(|remote| asked || remote.is_due()) || asked {
+            self.publish(&Sources::read_files(&self.sources.sources)?);
+        }
+        Ok(())
+    }
+
+    /// Downloads the lists that are `wanted`, and says whether any came.
+    fn download(&mut self, wanted: impl Fn(&Remote) -> bool) -> bool {
+        let mut any = false;
+        for remote in &mut self.remotes {
+            any |= wanted(remote) && remote.download(&self.sources.downloader);
+            remote.save();
+        }
+        any
+    }
+
+    fn publish(&self, files: &[Ranking]) {
+        let Sources {
+            first,
+            www,
+            holdings,
+            whole,
+            ..
+        } = &self.sources;
+        let downloads = self.remotes.iter().flat_map(|remote| &remote.ranking);
+        let names = first
+            .iter()
+            .cloned()
+            .chain(merge(files.iter().chain(downloads), *www));
+        let list = List::new(names, holdings.layout().salt());
+        holdings.listing.list.send_replace(Arc::new(list));
+        whole.send_replace(!self.remotes.iter().any(|remote| remote.is_lost));
+    }
+}
+
+fn read_file(path: &Path) -> Result<Ranking> {
+    let file =
+        File::open(path).with_context(|| format!("cannot read {} (--names)", path.display()))?;
+    let read = || match file.metadata()?.is_file() {
+        true => Ranking::read(file),
+        false => Ranking::read(spool(file, &temp_dir())?),
+    };
+    let ranking = read().with_context(|| format!("cannot use {} (--names)", path.display()));
+    ranking.inspect(|ranking| ranking.report(&path.display()))
+}

@@ -1,0 +1,46 @@
+//! Finds out whether the blocks that this replica needs are gone, and where to take a snapshot.
+//!
+//! Any *t* members may lie, so nothing is believed unless *t* + 1 say it.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::join_all;
+
+use super::home::{Checkpoint, chain_id};
+use super::rpc::Rpc;
+use crate::replica::Replica;
+
+/// A checkpoint, if the other members have pruned the block after `height`.
+pub(super) async fn checkpoint_beyond(replica: &Replica, height: u64) -> Option<Checkpoint> {
+    let chain = replica.read(|ledger| chain_id(&ledger.machine.chain));
+    let tolerance = replica.group.charter.tolerance();
+    let statuses = join_all(replica.peers().map(|it| Rpc::Peer(it.rpc).status())).await;
+    let statuses = statuses.into_iter().flatten();
+    let earliest = statuses
+        .filter(|it| it.chain_id == chain)
+        .map(|it| it.earliest);
+    let mut earliest = Vec::from_iter(earliest);
+    earliest.sort_unstable_by(|a, b| b.cmp(a));
+    let height = *earliest.get(tolerance).filter(|&&it| it > height + 1)?;
+
+    let hashes = join_all(
+        replica
+            .peers()
+            .map(|it| Rpc::Peer(it.rpc).block_hash(height)),
+    )
+    .await;
+    let mut votes = BTreeMap::<_, Vec<_>>::new();
+    for (peer, hash) in replica.peers().zip(hashes) {
+        if let Ok(hash) = hash {
+            votes.entry(hash).or_default().push(peer.rpc);
+        }
+    }
+    let (hash, mut witnesses) = votes.into_iter().find(|it| it.1.len() > tolerance)?;
+    // CometBFT leans on the first, so a second attempt should have another.
+    rand::seq::SliceRandom::shuffle(&mut witnesses[..], &mut rand::rng());
+    Some(Checkpoint {
+        height,
+        hash,
+        witnesses,
+    })
+}

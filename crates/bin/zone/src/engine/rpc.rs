@@ -1,0 +1,134 @@
+//! CometBFT's JSON-RPC: to this replica's own over a socket, and to the other members' over TCP.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use bytes::Bytes;
+use data_encoding::BASE64;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper_util::rt::TokioIo;
+use pdns_net::{Seats, accept_each};
+use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
+use tokio::net::{TcpListener, TcpStream, UnixStream};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::home::{Home, RPC_SOCKET};
+use crate::machine::MAX_MEMBERS;
+use crate::replica::Replica;
+
+const DEADLINE: Duration = Duration::from_secs(5);
+/// Many times a header with every member's vote.
+const MAX_REPLY_BYTES: usize = 256 << 10;
+const CONNECTIONS_PER_MEMBER: usize = 16;
+/// A member that restores a snapshot connects again.
+const CONNECTION_TIME: Duration = Duration::from_secs(300);
+
+/// What a CometBFT says of itself. Another member's may lie.
+pub(crate) struct NodeStatus {
+    pub(crate) chain_id: String,
+    pub(crate) height: u64,
+    /// The oldest block that it has not pruned.
+    pub(crate) earliest: u64,
+    pub(crate) is_catching_up: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Rpc<'a> {
+    Own(&'a Home),
+    Peer(SocketAddr),
+}
+
+impl Rpc<'_> {
+    pub(crate) async fn status(self) -> Result<NodeStatus> {
+        let status = self.call("status", json!({})).await?;
+        let (node, sync) = (&status["node_info"], &status["sync_info"]);
+        let number = |name: &str| sync[name].as_str()?.parse::<u64>().ok();
+        let status = || {
+            Some(NodeStatus {
+                chain_id: node["network"].as_str()?.into(),
+                height: number("latest_block_height")?,
+                earliest: number("earliest_block_height")?,
+                is_catching_up: sync["catching_up"].as_bool()?,
+            })
+        };
+        status().context("its status is malformed")
+    }
+
+    pub(super) async fn block_hash(self, height: u64) -> Result<String> {
+        let commit = self
+            .call("commit", json!({"height": height.to_string()}))
+            .await?;
+        let hash = commit["signed_header"]["commit"]["block_id"]["hash"].as_str();
+        let hash = hash.filter(|it| it.len() == 64 && it.bytes().all(|it| it.is_ascii_hexdigit()));
+        hash.map(String::from).context("its commit is malformed")
+    }
+
+    pub(super) async fn broadcast(self, transaction: &[u8]) -> Result<()> {
+        let parameters = json!({"tx": BASE64.encode(transaction)});
+        self.call("broadcast_tx_sync", parameters).await.map(drop)
+    }
+
+    async fn call(self, method: &str, parameters: Value) -> Result<Value> {
+        let call = json!({"jsonrpc": "2.0", "id": 0, "method": method, "params": parameters});
+        let reply = timeout(DEADLINE, async {
+            match self {
+                Self::Own(home) => post(connect(home).await?, &call).await,
+                Self::Peer(address) => post(TcpStream::connect(address).await?, &call).await,
+            }
+        });
+        let mut reply: Value = serde_json::from_slice(&reply.await??)?;
+        match reply.get_mut("result") {
+            Some(result) => Ok(result.take()),
+            None => Err(anyhow!("it refuses: {}", reply["error"]["data"])),
+        }
+    }
+}
+
+async fn connect(home: &Home) -> std::io::Result<UnixStream> {
+    let (path, _folder) = home.socket(RPC_SOCKET)?;
+    UnixStream::connect(path).await
+}
+
+async fn post(stream: impl AsyncRead + AsyncWrite + Unpin, call: &Value) -> Result<Bytes> {
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let request = http::Request::post("/")
+        .header(http::header::HOST, "cometbft")
+        .header(http::header::CONNECTION, "close")
+        .body(Full::new(Bytes::from(call.to_string())))?;
+    let exchange = async move {
+        let body = sender.send_request(request).await?.into_body();
+        let body = Limited::new(body, MAX_REPLY_BYTES).collect().await;
+        Ok(body.map_err(|error| anyhow!(error))?.to_bytes())
+    };
+    tokio::join!(exchange, connection).0
+}
+
+/// Lets the members' addresses, and no others, reach this replica's CometBFT.
+pub(crate) async fn share(socket: TcpListener, home: Home, replica: Arc<Replica>) {
+    let members = replica.group.members.iter();
+    let members = Vec::from_iter(members.flat_map(|it| [it.address.ip(), it.rpc.ip()]));
+    let is_local =
+        |address: IpAddr| address.is_loopback() && members.iter().any(IpAddr::is_loopback);
+    let seats = Seats::new(
+        MAX_MEMBERS * CONNECTIONS_PER_MEMBER,
+        4 * CONNECTIONS_PER_MEMBER,
+    );
+    let admit = |(mut stream, peer): (TcpStream, SocketAddr)| {
+        let is_member = members.contains(&peer.ip()) || is_local(peer.ip());
+        let (seat, home) = (
+            seats.take(is_member.then_some(peer.ip())?.into())?,
+            home.clone(),
+        );
+        Some(seat.during(async move {
+            if let Ok(mut own) = connect(&home).await {
+                let _ = timeout(CONNECTION_TIME, copy_bidirectional(&mut stream, &mut own)).await;
+            }
+        }))
+    };
+    accept_each(socket, &CancellationToken::new(), admit).await;
+}

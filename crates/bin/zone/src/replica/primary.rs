@@ -1,0 +1,145 @@
+//! The replica as a hidden primary: its DNS sockets.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hickory_proto::op::{MessageType, OpCode, ResponseCode};
+use hickory_proto::rr::rdata::opt::EdnsOption;
+use ipnet::IpNet;
+use pdns_dns::{Packet, Protocol, Rejection, Reply, message};
+use pdns_net::{Handler, Limits, Peer, Seats, accept_seated};
+use pdns_net::{Rate, RateLimiter};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::respond::{bare, respond};
+use super::shared::Replica;
+
+/// A transfer is held in memory while it is sent. Others wait their turn.
+const MAX_TRANSFERS: usize = 4;
+/// How long a request waits for a replica that is starting, before it fails.
+const START_PATIENCE: Duration = Duration::from_secs(15);
+/// Refused updates, which anyone can send.
+const LOGGED_A_MINUTE: u32 = 60;
+/// An Extended DNS Error, and its code for a reason in words (RFC 8914).
+const EXTENDED_ERROR: (u16, [u8; 2]) = (15, [0, 0]);
+
+pub(crate) struct Primary {
+    replica: Arc<Replica>,
+    secondaries: Vec<IpNet>,
+    transfers: Semaphore,
+    log: RateLimiter<()>,
+}
+
+impl Primary {
+    pub(crate) fn new(replica: Arc<Replica>, secondaries: Vec<IpNet>) -> Arc<Self> {
+        Arc::new(Self {
+            replica,
+            secondaries,
+            transfers: Semaphore::new(MAX_TRANSFERS),
+            log: RateLimiter::new(Rate::new(LOGGED_A_MINUTE, Duration::from_secs(60)), 16),
+        })
+    }
+
+    /// Serves TCP itself, since a [`Handler`] has only one message for each reply.
+    pub(crate) async fn tcp(self: Arc<Self>, socket: TcpListener, shutdown: CancellationToken) {
+        let limits = Limits::default();
+        let seats = Seats::new(limits.connections, limits.connections_per_client);
+        let serve = |stream, address| {
+            let (this, shutdown) = (Arc::clone(&self), shutdown.clone());
+            async move { drop(this.converse(stream, address, &shutdown).await) }
+        };
+        accept_seated(socket, seats, &shutdown, serve).await;
+    }
+
+    async fn converse(
+        &self,
+        mut stream: TcpStream,
+        address: SocketAddr,
+        shutdown: &CancellationToken,
+    ) -> io::Result<()> {
+        let (idle, protocol) = (Limits::default().idle, Protocol::Tcp);
+        loop {
+            let read = timeout(idle, async {
+                let mut query = vec![0; stream.read_u16().await?.into()];
+                stream.read_exact(&mut query).await.map(|_| query)
+            });
+            let Some(query) = shutdown.run_until_cancelled(read).await else {
+                return Ok(());
+            };
+            let query = query??;
+            let is_transfer = Packet::parse(&query).is_some_and(|it| it.is_transfer());
+            let _turn = match is_transfer && self.may_transfer(address) {
+                true => Some(timeout(idle, self.transfers.acquire()).await?),
+                false => None,
+            };
+            for reply in self.replies(&query, Peer { address, protocol }).await {
+                let framed = [&(reply.len() as u16).to_be_bytes()[..], &reply].concat();
+                timeout(idle, stream.write_all(&framed)).await??;
+            }
+        }
+    }
+
+    async fn replies(&self, bytes: &[u8], peer: Peer) -> Vec<Vec<u8>> {
+        let query = match message::decode(bytes) {
+            Ok(query) if query.message_type == MessageType::Query => query,
+            _ => return Vec::from_iter(unreadable(bytes, peer.protocol)),
+        };
+        let mut serial = self.replica.serial.subscribe();
+        let _ = timeout(START_PATIENCE, serial.wait_for(Option::is_some)).await;
+        if query.op_code != OpCode::Update {
+            let may_transfer = self.may_transfer(peer.address);
+            let respond = |ledger: &_| respond(ledger, &query, peer.protocol, may_transfer);
+            return self.replica.read(respond);
+        }
+        let (code, reason) = match self.replica.update(bytes).await {
+            Some(Ok(())) => (ResponseCode::NoError, None),
+            Some(Err(refusal)) => (refusal.explain().0, Some(refusal.explain().1)),
+            None => (ResponseCode::ServFail, Some("not decided in time")),
+        };
+        let mut reply = bare(&query, code);
+        if let Some(reason) = reason {
+            if self.log.check((), Instant::now()).is_ok() {
+                tracing::info!(
+                    "an update from {} got {code:?}: {reason}",
+                    peer.address.ip()
+                );
+            }
+            let text = [&EXTENDED_ERROR.1, reason.as_bytes()].concat();
+            if let Some(edns) = &mut reply.edns {
+                let option = EdnsOption::Unknown(EXTENDED_ERROR.0, text);
+                edns.options_mut().insert(option);
+            }
+        }
+        Vec::from_iter(message::encode(&reply))
+    }
+
+    fn may_transfer(&self, address: SocketAddr) -> bool {
+        self.secondaries.iter().any(|it| it.contains(&address.ip()))
+    }
+}
+
+impl Handler for Primary {
+    type Session = ();
+
+    async fn answer(self: Arc<Self>, query: Vec<u8>, peer: Peer, _: Arc<()>) -> Option<Vec<u8>> {
+        self.replies(&query, peer).await.pop()
+    }
+}
+
+/// FORMERR, if `bytes` begin like a query.
+pub(crate) fn unreadable(bytes: &[u8], protocol: Protocol) -> Option<Vec<u8>> {
+    let (Ok(query) | Err(Rejection::Error(query, _))) = Packet::query(bytes) else {
+        return None;
+    };
+    let mut reply = Vec::new();
+    Reply::new(query, protocol, &mut reply)
+        .without_recursion()
+        .error(ResponseCode::FormErr, None);
+    Some(reply)
+}

@@ -1,0 +1,153 @@
+//! The time until a client has an attested connection, in the three set-ups of §6.2 of
+//! *Enhancing Privacy and Security on the Extensible Internet*.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use futures_util::future::join_all;
+use pdns_attestation::{Guard, PublicKey, Role, Subscription, Visit};
+use pdns_https::{Dialer, Endpoint, Trust};
+use pdns_net::{DotServer, Handshake};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use rand_distr::Exp;
+use tokio::time::{sleep, timeout};
+
+use crate::contender::DEADLINE;
+use crate::host::{Host, Program};
+use crate::outcome::sorted;
+use crate::report::Table;
+use crate::services::Services;
+use crate::tables::quantile;
+
+/// New connections in a second.
+const RATES: [f64; 3] = [50.0, 150.0, 400.0];
+/// At each rate, as in the paper.
+const ROUNDS: usize = 512;
+
+pub(crate) fn run(
+    services: &Services,
+    user: &Host,
+    resolver: &DotServer,
+    own_policy: Guard,
+    trust: &Trust,
+    quick: bool,
+) -> Result<Table> {
+    eprintln!("measuring three set-ups of attestation");
+    let rates = RATES.map(|rate| format!("{rate} a second")).join(" | ");
+    let mut table = Table::new(&format!(
+        "ms until connected, median and 99% | {rates} | fetching the list beforehand"
+    ));
+    let server = resolver.endpoint();
+    let row = |guard: Guard| {
+        let cell = |&rate: &f64| {
+            let rounds = if quick { 16 } else { ROUNDS };
+            let millis = user.block_on(connect(guard.clone(), server.clone(), rate, rounds))?;
+            let (median, slowest) = (quantile(&millis, 0.5), quantile(&millis, 0.99));
+            Ok(match rounds - millis.len() {
+                0 => format!("{median:.0}, {slowest:.0}"),
+                failed => format!("{median:.0}, {slowest:.0}; {failed} failed"),
+            })
+        };
+        anyhow::Ok(
+            RATES
+                .iter()
+                .map(cell)
+                .collect::<Result<Vec<_>>>()?
+                .join(" | "),
+        )
+    };
+    table.row(format!(
+        "a policy of the user's own | {} | ",
+        row(own_policy)?
+    ));
+
+    for (label, gives_verdicts) in [
+        ("references from the service", false),
+        ("verdicts from the service", true),
+    ] {
+        let watch = if gives_verdicts {
+            format!("--watch {resolver}")
+        } else {
+            String::new()
+        };
+        let (url, publisher, _programs) = service(services, &watch)?;
+        let subscription = Arc::new(Subscription::new(url, publisher, trust.clone(), None));
+        let guard = Guard::new(Role::Resolver, trust.clone()).subscription(subscription.clone());
+        let (server, trust) = (server.clone(), trust.clone());
+        let fetch = user.block_on(async move {
+            let start = Instant::now();
+            let (list, fetch) = (
+                subscription.refresh(&Dialer::Direct).await?,
+                start.elapsed(),
+            );
+            let visit = Visit::begin(Dialer::Direct.dial(&server).await?, &server, &trust).await?;
+            ensure!(
+                list.vouches_for(&visit.identity()) == gives_verdicts,
+                "the list is not that of this set-up"
+            );
+            Ok(fetch)
+        })?;
+        table.row(format!("{label} | {} | {}", row(guard)?, fetch.as_millis()));
+    }
+    Ok(table)
+}
+
+/// A service whose references accept it and the resolver, and their publisher.
+fn service(services: &Services, flags: &str) -> Result<(Endpoint, PublicKey, Vec<Program>)> {
+    let (host, program) = (services.resolver_host()?, services.program("attested"));
+    let (url, publisher) = (
+        Services::url(&host),
+        host.run(&format!("{program} publisher --key publisher.key"))?,
+    );
+    let sign = |policies| {
+        host.run(&format!(
+            "{program} sign --key publisher.key {policies} > references.toml"
+        ))
+    };
+    let command = format!(
+        "service --listen {}:443 --references references.toml --publisher {publisher} {flags}",
+        host.address()
+    );
+    // It must run once before the publisher can know its measurements.
+    sign("resolver.toml")?;
+    let mut programs = services.attested(&host, &command)?;
+    services.inspect(&host, &url, "service.toml")?;
+    sign("resolver.toml service.toml")?;
+    drop(programs.pop());
+    programs.push(services.pdns(
+        &host,
+        "attested",
+        &format!("{command} {}", Services::tpm_flag(&host)),
+    )?);
+    Ok((
+        url.parse()?,
+        publisher.parse().map_err(anyhow::Error::msg)?,
+        programs,
+    ))
+}
+
+/// Milliseconds, sorted, for those of `rounds` connections that succeed. They arrive as a Poisson process.
+async fn connect(guard: Guard, server: Endpoint, rate: f64, rounds: usize) -> Result<Vec<f64>> {
+    let (mut rng, gaps, mut arrival) = (StdRng::seed_from_u64(1), Exp::new(rate)?, 0.0);
+    let (guard, server) = (&guard, &server);
+    let connections = Vec::from_iter((0..rounds).map(|_| {
+        arrival += rng.sample(gaps);
+        let arrival = Duration::from_secs_f64(arrival);
+        async move {
+            sleep(arrival).await;
+            let start = Instant::now();
+            timeout(DEADLINE, async {
+                guard
+                    .secure(Dialer::Direct.dial(server).await?, server)
+                    .await
+            })
+            .await??;
+            anyhow::Ok(start.elapsed().as_secs_f64() * 1000.0)
+        }
+    }));
+    // Beyond its limit a server turns connections away, and that is a result. The first must work.
+    let mut outcomes = join_all(connections).await.into_iter();
+    let first = outcomes.next().transpose()?;
+    Ok(sorted(first.into_iter().chain(outcomes.flatten())))
+}

@@ -1,0 +1,59 @@
+//! The plain HTTP endpoint for probes and metrics. It changes nothing.
+
+use std::future::ready;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytes::Bytes;
+use http::{Method, Response, StatusCode};
+use parking_lot::Mutex;
+use pdns_net::https::typed;
+use prometheus_client::encoding::text::encode;
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use pdns_net::plain_http;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// What the endpoint shows.
+pub(crate) struct Admin {
+    pub(crate) ready: AtomicBool,
+    pub(crate) shutdown: CancellationToken,
+    pub(crate) registry: Mutex<Registry>,
+}
+
+impl Admin {
+    /// Serves for ever, so that a probe sees the program stop being ready.
+    pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener) {
+        plain_http::serve(listener, move |_, request| {
+            ready(self.respond(request.method(), request.uri().path()))
+        })
+        .await;
+    }
+
+    fn respond(&self, method: &Method, path: &str) -> Response<Bytes> {
+        let ready = self.ready.load(Ordering::Relaxed) && !self.shutdown.is_cancelled();
+        let mut metrics = String::new();
+        let (status, text) = match path {
+            _ if method != Method::GET && method != Method::HEAD => {
+                (StatusCode::METHOD_NOT_ALLOWED, "use GET\n")
+            }
+            "/healthz" => (StatusCode::OK, "ok\n"),
+            "/readyz" if ready => (StatusCode::OK, "ready\n"),
+            "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
+            "/metrics" => match encode(&mut metrics, &self.registry.lock()) {
+                Ok(()) => return typed(OPEN_METRICS, metrics),
+                Err(_) => (
+                    StatusCode::INTERNAL_SERVER_ERROR,
+                    "a metric cannot be written\n",
+                ),
+            },
+            _ => (StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics\n"),
+        };
+        let mut response = typed("text/plain; charset=utf-8", text);
+        *response.status_mut() = status;
+        response
+    }
+}

@@ -1,0 +1,147 @@
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use prometheus_client::registry::{Metric, Registry};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::admin::Admin;
+use crate::flags::{Flags, bind};
+use crate::tasks::Tasks;
+use crate::{logs, os};
+
+/// How long blocking work may hold up the exit once the program's own future has ended.
+const EXIT_GRACE: Duration = Duration::from_secs(1);
+
+/// Starts the log and a runtime, runs `program`, and reports its error.
+pub fn run(flags: &Flags, program: impl Future<Output = Result<()>>) -> ExitCode {
+    logs::start(flags.log_level, flags.log_format);
+    let outcome = tokio::runtime::Runtime::new()
+        .context("cannot start threads")
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(program);
+            runtime.shutdown_timeout(EXIT_GRACE);
+            outcome
+        });
+    let Err(error) = outcome else {
+        os::report_stopped();
+        return ExitCode::SUCCESS;
+    };
+    match flags.log_format {
+        logs::LogFormat::Text => drop(writeln!(std::io::stderr(), "error: {error:#}")),
+        logs::LogFormat::Json => tracing::error!("{error:#}"),
+    }
+    ExitCode::FAILURE
+}
+
+/// What a program returns under `--check-config` once it has read all its files.
+pub fn config_is_valid() -> Result<()> {
+    Ok(writeln!(std::io::stdout(), "The configuration is valid.")?)
+}
+
+/// Runs a program that has stopped anew, in the same process. It returns only if that fails.
+pub fn start_again() -> Result<()> {
+    Err(os::start_again()).context("cannot start again")
+}
+
+/// A running program's tasks, signals, readiness and metrics. Its clones are cheap.
+#[derive(Clone)]
+pub struct Daemon {
+    /// All work that is meant to last goes here.
+    pub tasks: Tasks,
+    /// Never read, so that its clones see every SIGHUP since the start.
+    hangups: watch::Receiver<()>,
+    admin: Arc<Admin>,
+}
+
+/// A program that is still reading its files. A SIGHUP is kept for later, instead of ending it.
+pub struct Starting(os::Hangups);
+
+impl Starting {
+    /// Call it before reading any file.
+    pub fn new() -> Result<Self> {
+        os::catch_hangups()
+            .map(Self)
+            .context("cannot handle signals")
+    }
+
+    /// Takes over the other signals and opens `--admin`. The program is not ready until it says so.
+    pub fn start(self, flags: &Flags) -> Result<Daemon> {
+        os::raise_file_limit();
+        let (tasks, (reloads, hangups)) = (Tasks::default(), watch::channel(()));
+        let shutdown = tasks.shutdown.clone();
+        let stop = move || {
+            if shutdown.is_cancelled() {
+                std::process::exit(1);
+            }
+            tracing::info!("shutting down");
+            shutdown.cancel();
+        };
+        let signals = os::follow_signals(self.0, stop, move || reloads.send_replace(()));
+        let signals = tokio::spawn(signals.context("cannot handle signals")?);
+        // Unlike other tasks it outlives the listeners, for a second signal.
+        tokio::spawn(tasks.watch("the handler of signals", signals));
+
+        let admin = Arc::new(Admin {
+            ready: false.into(),
+            shutdown: tasks.shutdown.clone(),
+            registry: Registry::with_prefix("pdns").into(),
+        });
+        if let Some(address) = flags.admin {
+            let listener = bind("--admin", address, pdns_net::Port::tcp)?;
+            tracing::info!(address = %listener.local_addr()?, "admin endpoint is listening");
+            tasks.spawn("the admin endpoint", Arc::clone(&admin).serve(listener));
+        }
+        Ok(Daemon {
+            tasks,
+            hangups,
+            admin,
+        })
+    }
+}
+
+impl Daemon {
+    /// [`Starting::start`], for a program that has read nothing yet.
+    pub fn start(flags: &Flags) -> Result<Self> {
+        Starting::new()?.start(flags)
+    }
+
+    /// Call it once every port is open, which it tells the service manager. It returns when the
+    /// program has stopped: with the cause, if that was the death of a task.
+    pub async fn wait(&self) -> Result<()> {
+        if !self.tasks.shutdown.is_cancelled()
+            && let Err(error) = os::report_started()
+        {
+            tracing::warn!("cannot tell the service manager of the start: {error}");
+        }
+        self.tasks.wait().await
+    }
+
+    /// Cancelled by SIGTERM, SIGINT or a task's death. A second signal ends the process at once.
+    pub fn shutdown(&self) -> CancellationToken {
+        self.tasks.shutdown.clone()
+    }
+
+    /// Changes at each SIGHUP, and has changed if one came during the start.
+    pub fn hangups(&self) -> watch::Receiver<()> {
+        self.hangups.clone()
+    }
+
+    /// Sets what `/readyz` says until shutdown.
+    pub fn set_ready(&self, ready: bool) {
+        self.admin.ready.store(ready, Ordering::Relaxed);
+    }
+
+    /// Adds `metric` to `/metrics` as `pdns_<name>`, and returns it. A counter gains `_total`.
+    pub fn metric<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
+        self.admin
+            .registry
+            .lock()
+            .register(name, help, metric.clone());
+        metric
+    }
+}

@@ -1,0 +1,231 @@
+//! A streaming reader of master files (RFC 1035 §5).
+//!
+//! It takes `$ORIGIN`, `$TTL` and `$INCLUDE`, times with units, parentheses, the DNSSEC types, any
+//! type in the form of RFC 3597, and any line ending.
+
+mod data;
+mod fields;
+mod lexer;
+mod location;
+mod service;
+mod shape;
+
+use std::io::Cursor;
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use hickory_proto::rr::{Name, RData, Record};
+
+use self::fields::Fields;
+pub use self::lexer::Source;
+use self::lexer::{Lexer, Statement};
+pub use self::shape::is_well_formed;
+
+/// Deeper than anyone nests files; it ends a file that includes itself.
+const MAX_INCLUDE_DEPTH: usize = 8;
+/// Bounds the work of files that each include the next many times.
+const MAX_INCLUDES: usize = 10_000;
+/// For files that give none, as those of trust anchors often do.
+const DEFAULT_TTL: u32 = 3600;
+
+/// How a file is opened.
+pub type Opener = fn(&Path) -> io::Result<Source>;
+
+/// What is wrong with a master file, and where.
+#[derive(Debug, thiserror::Error)]
+pub struct Error {
+    path: PathBuf,
+    line: Option<usize>,
+    problem: String,
+}
+
+impl Error {
+    /// The line on which the faulty record begins, from 1.
+    pub fn line(&self) -> Option<usize> {
+        self.line
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}, line {line}: {}", self.path.display(), self.problem),
+            None => write!(f, "{}: {}", self.path.display(), self.problem),
+        }
+    }
+}
+
+/// The records of a master file, one at a time. It ends at the first error.
+pub struct Reader {
+    /// The file being read, after those that include it.
+    files: Vec<Input>,
+    open: Opener,
+    includes: usize,
+    default_ttl: Option<u32>,
+    last_ttl: Option<u32>,
+}
+
+struct Input {
+    path: PathBuf,
+    lexer: Lexer,
+    origin: Option<Name>,
+    owner: Option<Name>,
+}
+
+impl Reader {
+    /// Reads the file at `path`, and those that it includes, which are relative to it, with `open`.
+    pub fn open(path: &Path, open: Opener) -> Result<Self, Error> {
+        let source = open(path).map_err(|error| Error {
+            path: path.to_owned(),
+            line: None,
+            problem: error.to_string(),
+        })?;
+        Ok(Self::new(path, source, open))
+    }
+
+    /// Reads a text, in which `$INCLUDE` is refused.
+    pub fn from_text(text: &str) -> Self {
+        let source = Box::new(Cursor::new(text.to_owned()));
+        Self::new(Path::new("text"), source, |_| {
+            Err(io::ErrorKind::Unsupported.into())
+        })
+    }
+
+    fn new(path: &Path, source: Source, open: Opener) -> Self {
+        let input = Input {
+            path: path.to_owned(),
+            lexer: Lexer::new(source),
+            origin: None,
+            owner: None,
+        };
+        Self {
+            files: vec![input],
+            open,
+            includes: 0,
+            default_ttl: None,
+            last_ttl: None,
+        }
+    }
+
+    /// Sets the origin that holds until the first `$ORIGIN`.
+    #[must_use]
+    pub fn with_origin(mut self, origin: Name) -> Self {
+        if let Some(input) = self.files.first_mut() {
+            input.origin = Some(origin);
+        }
+        self
+    }
+
+    /// An error at the record that was read last.
+    pub fn fault(&self, problem: impl Into<String>) -> Error {
+        let input = self.files.last();
+        Error {
+            path: input.map(|input| input.path.clone()).unwrap_or_default(),
+            line: input.map(|input| input.lexer.entry_line()),
+            problem: problem.into(),
+        }
+    }
+
+    fn read(&mut self) -> Result<Option<Record>, String> {
+        while let Some(input) = self.files.last_mut() {
+            match input.lexer.next_entry()? {
+                None => drop(self.files.pop()),
+                Some(entry) if entry.words[0].starts_with(b"$") => self.directive(&entry)?,
+                Some(entry) => return self.record(&entry).map(Some),
+            }
+        }
+        Ok(None)
+    }
+
+    fn directive(&mut self, entry: &Statement) -> Result<(), String> {
+        let depth = self.files.len();
+        let input = self.files.last_mut().ok_or("no file is open")?;
+        // People leave the final dot off the first origin.
+        let origin = input.origin.clone().unwrap_or_else(Name::root);
+        let mut fields = Fields::new(&entry.words, Some(&origin));
+        match fields.text("a directive")?.to_ascii_uppercase().as_str() {
+            "$ORIGIN" => input.origin = Some(fields.name()?),
+            "$TTL" => self.default_ttl = Some(fields.seconds()?),
+            "$INCLUDE" if depth >= MAX_INCLUDE_DEPTH || self.includes >= MAX_INCLUDES => {
+                return Err("too many $INCLUDEs; does a file include itself?".into());
+            }
+            "$INCLUDE" => {
+                let path = input
+                    .path
+                    .with_file_name("")
+                    .join(fields.text("a file name")?);
+                let origin = if fields.is_empty() {
+                    input.origin.clone()
+                } else {
+                    Some(fields.name()?)
+                };
+                let source = (self.open)(&path)
+                    .map_err(|error| format!("cannot include {path:?}: {error}"))?;
+                let owner = input.owner.clone();
+                self.includes += 1;
+                fields.end()?;
+                self.files.push(Input {
+                    path,
+                    lexer: Lexer::new(source),
+                    origin,
+                    owner,
+                });
+                return Ok(());
+            }
+            other => {
+                return Err(format!(
+                    "{other:?} is not supported; named-compilezone can expand it"
+                ));
+            }
+        }
+        fields.end()
+    }
+
+    fn record(&mut self, entry: &Statement) -> Result<Record, String> {
+        let input = self.files.last_mut().ok_or("no file is open")?;
+        let mut fields = Fields::new(&entry.words, input.origin.as_ref());
+        let owner = match &input.owner {
+            Some(owner) if entry.indented => owner.clone(),
+            _ => fields.name()?,
+        };
+        let mut ttl = None;
+        while let Some(word) = fields.peek() {
+            match word {
+                [b'0'..=b'9', ..] if ttl.is_none() => ttl = Some(fields.seconds()?),
+                _ if word.eq_ignore_ascii_case(b"IN") || word.eq_ignore_ascii_case(b"CLASS1") => {
+                    fields.text("a class").map(drop)?
+                }
+                _ => break,
+            }
+        }
+        let kind = fields.kind()?;
+        let data = fields.data(kind)?;
+        let minimum = match &data {
+            RData::SOA(soa) => Some(soa.minimum),
+            _ => None,
+        };
+        self.last_ttl = ttl.or(self.last_ttl).or(minimum);
+        input.owner = Some(owner.clone());
+        Ok(Record::from_rdata(
+            owner,
+            ttl.or(self.default_ttl)
+                .or(self.last_ttl)
+                .unwrap_or(DEFAULT_TTL),
+            data,
+        ))
+    }
+}
+
+impl Iterator for Reader {
+    type Item = Result<Record, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.read()
+            .map_err(|problem| {
+                let error = self.fault(problem);
+                self.files.clear();
+                error
+            })
+            .transpose()
+    }
+}

@@ -1,0 +1,3 @@
+//! Lists of names. This crate is internal to PDNS: its API may change in any release.
+
+pub mod download;

@@ -1,0 +1,20 @@
+//! Listeners. One loop accepts for all of them, and one type says who counts as one client.
+
+mod accept;
+mod bind;
+mod doh;
+pub mod https;
+mod listener;
+mod places;
+pub mod plain_http;
+mod preface;
+mod seats;
+mod stream;
+mod udp;
+
+pub use accept::{Accept, accept_each, accept_seated};
+pub use bind::{Port, bind_plain, bind_tcp};
+pub use listener::{Handler, Immediate, Limits, Listener, Peer};
+pub use places::{Place, Places};
+pub use preface::{Preface, channel_binding};
+pub use seats::{ClientPrefix, Seat, Seats};
