@@ -12,11 +12,13 @@ pub(crate) const VERSION: u8 = 1;
 pub(crate) const MAX_LABEL_BYTES: usize = 63;
 pub(crate) const MAX_NAME_BYTES: usize = 255;
 
-#[derive(Clone)]
-pub(crate) struct Reader<'a>(&'a [u8]);
+/// Reads big-endian fields off the front of some bytes. No input makes it panic.
+#[derive(Clone, Debug)]
+pub struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
-    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+    /// Starts at the first byte.
+    pub fn new(bytes: &'a [u8]) -> Self {
         Self(bytes)
     }
 
@@ -29,29 +31,35 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub(crate) fn take(&mut self, count: usize) -> Result<&'a [u8], Error> {
+    /// The next `count` bytes.
+    pub fn take(&mut self, count: usize) -> Result<&'a [u8], Error> {
         self.0.split_off(..count).ok_or(Error::Truncated)
     }
 
-    pub(crate) fn array<const N: usize>(&mut self) -> Result<[u8; N], Error> {
+    /// The next `N` bytes.
+    pub fn array<const N: usize>(&mut self) -> Result<[u8; N], Error> {
         let (array, rest) = self.0.split_first_chunk().ok_or(Error::Truncated)?;
         self.0 = rest;
         Ok(*array)
     }
 
-    pub(crate) fn u8(&mut self) -> Result<u8, Error> {
+    /// The next byte.
+    pub fn u8(&mut self) -> Result<u8, Error> {
         self.array().map(u8::from_be_bytes)
     }
 
-    pub(crate) fn u16(&mut self) -> Result<u16, Error> {
+    /// The next two bytes, as a number.
+    pub fn u16(&mut self) -> Result<u16, Error> {
         self.array().map(u16::from_be_bytes)
     }
 
-    pub(crate) fn u32(&mut self) -> Result<u32, Error> {
+    /// The next four bytes, as a number.
+    pub fn u32(&mut self) -> Result<u32, Error> {
         self.array().map(u32::from_be_bytes)
     }
 
-    pub(crate) fn u64(&mut self) -> Result<u64, Error> {
+    /// The next eight bytes, as a number.
+    pub fn u64(&mut self) -> Result<u64, Error> {
         self.array().map(u64::from_be_bytes)
     }
 
@@ -90,24 +98,28 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub(crate) fn name(&mut self) -> Result<Name, Error> {
+    /// An uncompressed name.
+    pub fn name(&mut self) -> Result<Name, Error> {
         Name::from_bytes(self.wire_name()?).map_err(|_| Error::Malformed("name"))
     }
 
     /// What has been read since `start` was cloned from this reader.
-    pub(crate) fn since(&self, start: &Self) -> &'a [u8] {
+    pub fn since(&self, start: &Self) -> &'a [u8] {
         &start.0[..start.0.len() - self.0.len()]
     }
 
-    pub(crate) fn rest(&mut self) -> &'a [u8] {
+    /// All that is left.
+    pub fn rest(&mut self) -> &'a [u8] {
         std::mem::take(&mut self.0)
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    /// Whether nothing is left.
+    pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(crate) fn finish(self) -> Result<(), Error> {
+    /// Fails if anything is left.
+    pub fn finish(self) -> Result<(), Error> {
         self.is_empty().then_some(()).ok_or(Error::TrailingBytes)
     }
 }

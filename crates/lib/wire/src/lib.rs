@@ -32,7 +32,7 @@
 //! ```
 
 mod acknowledgement;
-mod codec;
+pub mod codec;
 mod edns;
 mod entry;
 mod error;
