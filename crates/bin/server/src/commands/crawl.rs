@@ -8,12 +8,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use pdns_crawl::{Browser, Crawler, Progress};
 use pdns_daemon::{Daemon, Flags, values};
 use pdns_dns::text::name_to_text;
 use pdns_lists::download::{Downloader, Source};
+use pdns_lists::ranking::{merge, read_once};
 
-use crate::crawl::{Browser, Crawler, Progress};
-use crate::sources::list::{Lookup, merge, read_once};
+use crate::sources::list::Lookup;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

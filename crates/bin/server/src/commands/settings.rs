@@ -5,12 +5,12 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use pdns_daemon::Tls;
 use pdns_https::Trust;
+use pdns_lists::ranking::{Ranking, Sources};
 
 use super::args::Args;
 #[cfg(feature = "cluster")]
 use crate::replicas::cluster::Cluster;
 use crate::serve::tokens::Tokens;
-use crate::sources::list::{Ranking, Sources};
 use crate::sources::zone::Zones;
 
 /// NATS sets this much aside for keys, or `--key-memory` if that is more.

@@ -10,6 +10,7 @@ use pdns_cache::{Cache, Identity, Protocol};
 use pdns_daemon::control::Control;
 use pdns_daemon::{Daemon, StateDir, Tls};
 use pdns_lists::download::Downloader;
+use pdns_lists::ranking::{Sources, merge};
 use pdns_net::Seats;
 use pdns_wire::Manifest;
 use tokio::net::TcpListener;
@@ -29,7 +30,7 @@ use crate::replicas::{identity, store::Store};
 use crate::serve::front::{self, Front};
 use crate::serve::routes::{Routes, Services};
 use crate::serve::{admission::Admission, hot::Hot};
-use crate::sources::list::{Lookup, Sources, merge};
+use crate::sources::list::Lookup;
 use crate::sources::pace::{Pace, Polite};
 use crate::sources::{fetch::Fetcher, push::Intake, renew};
 
@@ -96,17 +97,20 @@ async fn start(
         .clone()
         .cache_bytes(LIST_HOSTS_CACHE_BYTES);
     let (whole, has_lists) = watch::channel(false);
+    let (first, listed) = (Vec::from_iter(aliases.keys().cloned()), holdings.clone());
     let sources = Sources {
         sources: args.cache.names.clone(),
-        first: aliases.keys().cloned().collect(),
         www: args.cache.www.choice(),
         downloader: Downloader {
             trust: settings.trust,
             hosts: Arc::new(Lookup(Some(for_lists.build(args.flags.network()).into()))),
         },
         state: state.clone(),
-        holdings: holdings.clone(),
-        whole,
+        publish: Box::new(move |names, is_whole| {
+            let list = List::new(first.iter().cloned().chain(names), listed.layout().salt());
+            listed.listing.list.send_replace(Arc::new(list));
+            whole.send_replace(is_whole);
+        }),
     };
     let sources = spawn_blocking(move || sources.load(&settings.rankings)).await?;
     fit::check(holdings.listing.list.borrow().len(), args.cache.cache_size);

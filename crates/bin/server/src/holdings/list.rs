@@ -97,3 +97,20 @@ impl List {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_is_listed_twice_keeps_its_first_rank() {
+        let salt = Salt::new([1; 16]);
+        let names = ["a.x.", "b.x.", "A.x.", "c.x."].map(|text| Name::from_ascii(text).unwrap());
+        let list = List::new(names.iter().cloned(), &salt);
+        let ranks = names
+            .each_ref()
+            .map(|name| list.rank_of(&salt.digest(name)));
+        assert_eq!(ranks, [0, 1, 0, 2].map(Some));
+        assert_eq!((list.len(), list.name(2)), (3, names[3].clone()));
+    }
+}

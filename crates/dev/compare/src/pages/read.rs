@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use chrono::{DateTime, Utc};
 use pdns_daemon::text;
-use pdns_server::model::requested_host;
+use pdns_lists::requested_host;
 use serde::Deserialize;
 
 use super::page::Page;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
-use pdns_server::model::listed_names;
+use pdns_lists::ranking::listed_names;
 
 use super::page::Page;
 use super::replay::KINDS;

@@ -3,22 +3,20 @@
 use std::env::temp_dir;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
+use crate::download::{Downloader, Source, shown};
 use anyhow::{Context, Result};
 use hickory_proto::rr::Name;
 use pdns_daemon::StateDir;
-use pdns_lists::download::{Downloader, Source, shown};
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 
 use super::archive::MAX_BYTES;
 use super::merge::merge;
-use super::ranking::Ranking;
+use super::read::Ranking;
 use super::remote::Remote;
 use super::spool::spool;
-use crate::holdings::{Holdings, List};
 
 /// How often the age of the lists is looked at, and so a failed download is tried again.
 const CHECK_INTERVAL: Duration = Duration::from_secs(900);
@@ -32,7 +30,7 @@ pub fn listed_names(files: &[PathBuf]) -> Result<Vec<Name>> {
 }
 
 /// Reads the file, or downloads the list and keeps no copy. It blocks.
-pub(crate) fn read_once(source: &Source, downloader: &Downloader) -> Result<Ranking> {
+pub fn read_once(source: &Source, downloader: &Downloader) -> Result<Ranking> {
     let url = match source {
         Source::File(path) => return read_file(path),
         Source::Url(url) => url,
@@ -45,28 +43,33 @@ pub(crate) fn read_once(source: &Source, downloader: &Downloader) -> Result<Rank
     ranking.inspect(|ranking| ranking.report(&shown(url)))
 }
 
-/// All of `--names`, and what is needed to make a [`List`] of them.
-pub(crate) struct Sources {
-    pub(crate) sources: Vec<Source>,
-    /// Names that go before all others.
-    pub(crate) first: Vec<Name>,
-    pub(crate) www: Option<bool>,
-    pub(crate) downloader: Downloader,
-    pub(crate) state: StateDir,
-    pub(crate) holdings: Arc<Holdings>,
-    /// False while a list that the server once had is lost.
-    pub(crate) whole: watch::Sender<bool>,
+/// Takes the merged names, most popular first, and whether every list that there once was is among
+/// them.
+pub type Publish = Box<dyn Fn(&mut dyn Iterator<Item = Name>, bool) + Send>;
+
+/// All of `--names`, and what is needed to make one order of them.
+pub struct Sources {
+    /// The files and the URLs.
+    pub sources: Vec<Source>,
+    /// As for [`merge`].
+    pub www: Option<bool>,
+    /// Fetches the lists at URLs.
+    pub downloader: Downloader,
+    /// Where their copies are kept.
+    pub state: StateDir,
+    /// Is called on each change.
+    pub publish: Publish,
 }
 
 /// [`Sources`] whose list is published.
-pub(crate) struct Loaded {
+pub struct Loaded {
     sources: Sources,
     remotes: Vec<Remote>,
 }
 
 impl Sources {
     /// Reads the files among `sources`.
-    pub(crate) fn read_files(sources: &[Source]) -> Result<Vec<Ranking>> {
+    pub fn read_files(sources: &[Source]) -> Result<Vec<Ranking>> {
         let read = |source: &Source| match source {
             Source::File(path) => Some(read_file(path)),
             Source::Url(_) => None,
@@ -76,7 +79,7 @@ impl Sources {
 
     /// Lists `files` and the lists at URLs, which are downloaded unless a sound copy is kept.
     /// An old copy will do: the server should not wait to start. It blocks.
-    pub(crate) fn load(self, files: &[Ranking]) -> Loaded {
+    pub fn load(self, files: &[Ranking]) -> Loaded {
         let open = |source: &Source| match source {
             Source::Url(url) => Some(Remote::open(url.clone(), self.state.clone())),
             Source::File(_) => None,
@@ -94,7 +97,7 @@ impl Sources {
 
 impl Loaded {
     /// Replaces the list on SIGHUP and after each daily download.
-    pub(crate) async fn follow(mut self, mut hangups: watch::Receiver<()>) {
+    pub async fn follow(mut self, mut hangups: watch::Receiver<()>) {
         let mut retry = FIRST_RETRY;
         loop {
             let lacks = self.remotes.iter().any(|remote| remote.fetched.is_none());
@@ -134,21 +137,10 @@ impl Loaded {
     }
 
     fn publish(&self, files: &[Ranking]) {
-        let Sources {
-            first,
-            www,
-            holdings,
-            whole,
-            ..
-        } = &self.sources;
         let downloads = self.remotes.iter().flat_map(|remote| &remote.ranking);
-        let names = first
-            .iter()
-            .cloned()
-            .chain(merge(files.iter().chain(downloads), *www));
-        let list = List::new(names, holdings.layout().salt());
-        holdings.listing.list.send_replace(Arc::new(list));
-        whole.send_replace(!self.remotes.iter().any(|remote| remote.is_lost));
+        let mut names = merge(files.iter().chain(downloads), self.sources.www);
+        let is_whole = !self.remotes.iter().any(|remote| remote.is_lost);
+        (self.sources.publish)(&mut names, is_whole);
     }
 }
 

@@ -12,9 +12,9 @@ use anyhow::{Result, anyhow};
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::abridged::Abridged;
-use super::host::requested_host;
-use super::tally::Tally;
+use crate::abridged::Abridged;
+use crate::host::requested_host;
+use crate::tally::Tally;
 
 /// A browser writes more than a kilobyte for each, so no file of 1 GiB has as many.
 const MAX_REQUESTS: usize = 1_000_000;
@@ -51,7 +51,7 @@ struct Request {
 }
 
 /// Where the JSON in `text` begins, if that is what it holds. A list's title in braces is none.
-pub(super) fn find(text: &str) -> Option<usize> {
+pub(crate) fn find(text: &str) -> Option<usize> {
     let mut start = 0;
     for line in text.split_inclusive(['\n', '\r']).take(2 * TITLE_LINES) {
         let inside = text[start..].trim_start().strip_prefix('{');
@@ -67,7 +67,7 @@ pub(super) fn find(text: &str) -> Option<usize> {
 }
 
 /// `json` follows the title, which ends where [`find`] says.
-pub(super) fn read(title: &str, json: impl Read) -> Result<Tally> {
+pub(crate) fn read(title: &str, json: impl Read) -> Result<Tally> {
     let har: Har = serde_json::from_reader(BufReader::new(Abridged::new(json)))
         .map_err(|error| explain(error, title.lines().count()))?;
     Ok(har.log.entries)

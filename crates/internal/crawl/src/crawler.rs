@@ -7,26 +7,30 @@ use anyhow::{Result, bail, ensure};
 use futures_util::{StreamExt, stream};
 use tokio::time::timeout;
 
-use super::browser::Browser;
-use super::devtools::DevTools;
-use super::progress::Progress;
-use super::visit::Visit;
-use crate::sources::list::Tally;
+use crate::browser::Browser;
+use crate::devtools::DevTools;
+use crate::progress::Progress;
+use crate::visit::Visit;
+use pdns_lists::Tally;
 
 /// A first start reads some hundred megabytes from the disk.
 const START_TIME: Duration = Duration::from_secs(60);
 /// How many browsers may die on one site. The cause may be passing, such as a lack of memory.
 const ATTEMPTS: u32 = 2;
 
-pub(crate) struct Crawler {
-    pub(crate) browser: Browser,
-    pub(crate) jobs: usize,
-    pub(crate) page_time: Duration,
+/// How to load sites.
+pub struct Crawler {
+    /// The program that loads them.
+    pub browser: Browser,
+    /// How many are loaded at once.
+    pub jobs: usize,
+    /// The most time for one.
+    pub page_time: Duration,
 }
 
 impl Crawler {
     /// Loads the `sites` that `progress` lacks, and counts all. Dropping it ends its browsers.
-    pub(crate) async fn run(&self, sites: &[String], progress: &mut Progress) -> Result<Tally> {
+    pub async fn run(&self, sites: &[String], progress: &mut Progress) -> Result<Tally> {
         if !Browser::has_sandbox() {
             tracing::warn!("as root, pages run without Chromium's sandbox; crawl as another user");
         }

@@ -4,15 +4,15 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::time::{Duration, SystemTime};
 
+use crate::download::{Downloader, fingerprint, shown};
 use anyhow::{Result, ensure};
 use data_encoding::HEXLOWER;
 use pdns_daemon::StateDir;
-use pdns_lists::download::{Downloader, fingerprint, shown};
 use ring::digest::{Context, SHA256};
 use url::Url;
 
 use super::archive::MAX_BYTES;
-use super::ranking::Ranking;
+use super::read::Ranking;
 use super::spool::{Spool, spool};
 
 /// Rankings are published daily.

@@ -13,7 +13,7 @@ use data_encoding::HEXLOWER;
 use pdns_daemon::{StateDir, text};
 use ring::digest::{SHA256, digest};
 
-use crate::sources::list::requested_host;
+use pdns_lists::requested_host;
 
 const HEADER: &str = "pdns-crawl 1\n";
 /// A million sites with a hundred hosts each.
@@ -21,7 +21,8 @@ const MAX_BYTES: u64 = 4 << 30;
 
 type Finished = HashMap<String, Vec<String>>;
 
-pub(crate) struct Progress {
+/// The finished sites of one list.
+pub struct Progress {
     path: PathBuf,
     /// Locked, and open for appending.
     file: File,
@@ -30,7 +31,7 @@ pub(crate) struct Progress {
 
 impl Progress {
     /// What an earlier crawl of just these `sites` left, if there was one.
-    pub(crate) fn open(state: &StateDir, sites: &[String]) -> Result<Self> {
+    pub fn open(state: &StateDir, sites: &[String]) -> Result<Self> {
         let list = digest(&SHA256, sites.join("\n").as_bytes());
         let path = state.file(&format!("crawl-{}", HEXLOWER.encode(&list.as_ref()[..8])));
         let open = || {
@@ -58,11 +59,11 @@ impl Progress {
     }
 
     /// Empty unless `site` is finished.
-    pub(super) fn hosts(&self, site: &str) -> &[String] {
+    pub(crate) fn hosts(&self, site: &str) -> &[String] {
         self.finished.get(site).map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn record(&mut self, site: &str, hosts: Vec<String>) -> Result<()> {
+    pub(crate) fn record(&mut self, site: &str, hosts: Vec<String>) -> Result<()> {
         let line = format!("{site} {}\n", hosts.join(" "));
         let written = self.file.write_all(line.as_bytes());
         written.with_context(|| format!("cannot write {}", self.path.display()))?;
@@ -71,7 +72,7 @@ impl Progress {
     }
 
     /// Lets the next crawl of the list start afresh.
-    pub(crate) fn remove(self) -> Result<()> {
+    pub fn remove(self) -> Result<()> {
         fs::remove_file(&self.path)
             .with_context(|| format!("cannot remove {}", self.path.display()))
     }

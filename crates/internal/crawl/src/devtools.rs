@@ -14,67 +14,67 @@ const MAX_MESSAGE_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Call {
+pub(crate) struct Call {
     /// Comes back in the reply.
-    pub(super) id: u64,
+    pub(crate) id: u64,
     /// The tab, frame or worker that is meant. Without one, it is the browser.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) session_id: Option<String>,
-    pub(super) method: &'static str,
-    pub(super) params: Value,
+    pub(crate) session_id: Option<String>,
+    pub(crate) method: &'static str,
+    pub(crate) params: Value,
 }
 
 /// A reply or an event, with the few fields that are of use. Those that it lacks are empty.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Message {
-    pub(super) id: u64,
-    pub(super) session_id: String,
-    pub(super) method: String,
-    pub(super) params: Event,
-    pub(super) result: Reply,
+pub(crate) struct Message {
+    pub(crate) id: u64,
+    pub(crate) session_id: String,
+    pub(crate) method: String,
+    pub(crate) params: Event,
+    pub(crate) result: Reply,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Event {
-    pub(super) session_id: String,
-    pub(super) target_info: Resource,
-    pub(super) request_id: String,
-    pub(super) request: Resource,
-    pub(super) redirect_response: Option<Resource>,
-    pub(super) url: String,
+pub(crate) struct Event {
+    pub(crate) session_id: String,
+    pub(crate) target_info: Resource,
+    pub(crate) request_id: String,
+    pub(crate) request: Resource,
+    pub(crate) redirect_response: Option<Resource>,
+    pub(crate) url: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Resource {
-    pub(super) r#type: String,
-    pub(super) url: String,
+pub(crate) struct Resource {
+    pub(crate) r#type: String,
+    pub(crate) url: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Reply {
-    pub(super) error_text: String,
-    pub(super) result: Evaluated,
+pub(crate) struct Reply {
+    pub(crate) error_text: String,
+    pub(crate) result: Evaluated,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Evaluated {
-    pub(super) value: Vec<String>,
+pub(crate) struct Evaluated {
+    pub(crate) value: Vec<String>,
 }
 
-pub(super) struct DevTools(BufReader<UnixStream>);
+pub(crate) struct DevTools(BufReader<UnixStream>);
 
 impl DevTools {
-    pub(super) fn new(pipe: std::os::unix::net::UnixStream) -> io::Result<Self> {
+    pub(crate) fn new(pipe: std::os::unix::net::UnixStream) -> io::Result<Self> {
         pipe.set_nonblocking(true)?;
         Ok(Self(BufReader::new(UnixStream::from_std(pipe)?)))
     }
 
-    pub(super) async fn send(&mut self, calls: Vec<Call>) -> io::Result<()> {
+    pub(crate) async fn send(&mut self, calls: Vec<Call>) -> io::Result<()> {
         let mut bytes = Vec::new();
         for call in calls {
             serde_json::to_writer(&mut bytes, &call)?;
@@ -84,7 +84,7 @@ impl DevTools {
     }
 
     /// The next message that fits [`Message`]. It fails when the browser has ended.
-    pub(super) async fn receive(&mut self) -> io::Result<Message> {
+    pub(crate) async fn receive(&mut self) -> io::Result<Message> {
         loop {
             let mut bytes = Vec::new();
             let mut bounded = (&mut self.0).take(MAX_MESSAGE_BYTES);

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 /// Which pages use which hosts.
 #[derive(Default)]
-pub(crate) struct Tally {
+pub struct Tally {
     /// Each host's place in the order of first appearance.
     places: HashMap<String, usize>,
     /// A page's number and a host's place.
@@ -14,14 +14,14 @@ pub(crate) struct Tally {
 
 impl Tally {
     /// A page counts once for a host, however often it is added.
-    pub(crate) fn add(&mut self, page: usize, host: String) {
+    pub fn add(&mut self, page: usize, host: String) {
         let next = self.places.len();
         let place = *self.places.entry(host).or_insert(next);
         self.uses.insert((page, place));
     }
 
     /// Each host and its number of pages: the most used first, and among equals the first seen.
-    pub(crate) fn ranked(self) -> Vec<(String, usize)> {
+    pub fn ranked(self) -> Vec<(String, usize)> {
         let mut pages = vec![0; self.places.len()];
         for (_, place) in self.uses {
             pages[place] += 1;

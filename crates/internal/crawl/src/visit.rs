@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::devtools::{Call, Event, Message, Reply};
-use crate::sources::list::requested_host;
+use crate::devtools::{Call, Event, Message, Reply};
+use pdns_lists::requested_host;
 
 /// Advertising and consent scripts often wait a few seconds before they load more.
 const QUIET: Duration = Duration::from_secs(6);
@@ -20,7 +20,7 @@ const MAX_OPEN_REQUESTS: usize = 10_000;
 const FIND_HINTS: &str = "Array.from(\
     document.querySelectorAll('link[rel~=dns-prefetch], link[rel~=preconnect]'), link => link.href)";
 
-pub(super) struct Visit {
+pub(crate) struct Visit {
     /// Where the site may be, apart from the places already tried.
     urls: std::vec::IntoIter<String>,
     tab: Option<String>,
@@ -39,7 +39,7 @@ pub(super) struct Visit {
 }
 
 impl Visit {
-    pub(super) fn new(site: &str) -> Self {
+    pub(crate) fn new(site: &str) -> Self {
         let is_bare = psl::domain_str(site) == Some(site);
         let prefixes: &[_] = match is_bare {
             true => &["https://", "https://www.", "http://", "http://www."],
@@ -66,17 +66,17 @@ impl Visit {
     }
 
     /// What is to be sent to the browser now.
-    pub(super) fn take_calls(&mut self) -> Vec<Call> {
+    pub(crate) fn take_calls(&mut self) -> Vec<Call> {
         std::mem::take(&mut self.calls)
     }
 
     /// Whether the browser has started, and has been sent to the site.
-    pub(super) fn has_begun(&self) -> bool {
+    pub(crate) fn has_begun(&self) -> bool {
         self.navigation.is_some()
     }
 
     /// How long a silence ends the visit. None does while the page waits for something.
-    pub(super) fn patience(&self) -> Option<Duration> {
+    pub(crate) fn patience(&self) -> Option<Duration> {
         match self.over {
             true => Some(Duration::ZERO),
             false => (self.answered && self.open_requests.is_empty()).then_some(QUIET),
@@ -84,14 +84,14 @@ impl Visit {
     }
 
     /// The hosts in order of first use, or why the site gave no answer.
-    pub(super) fn finish(self) -> Result<Vec<String>, String> {
+    pub(crate) fn finish(self) -> Result<Vec<String>, String> {
         match self.answered && !self.hosts.is_empty() {
             true => Ok(self.hosts),
             false => Err(self.failure.unwrap_or_else(|| "no answer".into())),
         }
     }
 
-    pub(super) fn handle(&mut self, message: Message) {
+    pub(crate) fn handle(&mut self, message: Message) {
         let (session, event) = (Some(message.session_id.as_str()), message.params);
         match message.method.as_str() {
             // A page that is opened any sooner may make its first requests unheard.

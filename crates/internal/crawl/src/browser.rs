@@ -15,7 +15,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, geteuid};
 use tempfile::TempDir;
 
-use super::devtools::DevTools;
+use crate::devtools::DevTools;
 
 const PROGRAMS: [&str; 5] = [
     "chromium",
@@ -55,17 +55,17 @@ const REMOVALS: u32 = 20;
 const REMOVAL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// The program to run.
-pub(crate) struct Browser(PathBuf);
+pub struct Browser(PathBuf);
 
 /// A browser that runs. Dropping it kills all its processes and removes its profile.
-pub(super) struct Running {
+pub(crate) struct Running {
     leader: Child,
     folder: TempDir,
 }
 
 impl Browser {
     /// The `chosen` program, or else the first of the usual ones. A bare name is sought on PATH.
-    pub(crate) fn find(chosen: Option<&Path>) -> Result<Self> {
+    pub fn find(chosen: Option<&Path>) -> Result<Self> {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let on_path = |name: &Path| {
             let mut files = std::env::split_paths(&path).map(|folder| folder.join(name));
@@ -84,16 +84,16 @@ impl Browser {
         Ok(Self(std::path::absolute(program)?))
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.0
     }
 
     /// Chromium refuses to run as root with its sandbox.
-    pub(super) fn has_sandbox() -> bool {
+    pub(crate) fn has_sandbox() -> bool {
         !geteuid().is_root()
     }
 
-    pub(super) fn start(&self) -> Result<(Running, DevTools)> {
+    pub(crate) fn start(&self) -> Result<(Running, DevTools)> {
         let folder = TempDir::with_prefix("pdns-crawl-")
             .context("cannot make a profile for the browser; check TMPDIR")?;
         let mut profile = OsString::from("--user-data-dir=");
@@ -120,7 +120,7 @@ impl Browser {
 
 impl Running {
     /// The last lines that it printed, which say why it did not start.
-    pub(super) fn last_words(&self) -> String {
+    pub(crate) fn last_words(&self) -> String {
         let mut log = Vec::new();
         let _ = File::open(self.folder.path().join(LOG))
             .and_then(|file| file.take(MAX_LOG_BYTES).read_to_end(&mut log));

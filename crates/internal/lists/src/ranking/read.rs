@@ -6,10 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 use pdns_daemon::text::{each_line, utf8};
 
 use super::archive::unpacked;
-use super::har;
 use super::order::{Meaning, Numbers};
 use super::row::{Columns, Splitter, is_blank, row};
-use super::tally::Tally;
+use crate::har;
+use crate::tally::Tally;
 
 /// More than the largest cache could hold, and a title and a header.
 const MAX_LINES: u32 = 20_000_100;
@@ -25,7 +25,7 @@ const EXAMPLE_CHARS: usize = 60;
 
 /// The names of one file, in the file's order.
 #[derive(Debug, Default)]
-pub(crate) struct Ranking {
+pub struct Ranking {
     /// Lower-case ASCII names with no final dot, each followed by a line feed.
     names: String,
     ranks: Vec<u32>,
@@ -41,7 +41,7 @@ pub(crate) struct Ranking {
 
 impl Ranking {
     /// It goes through the file twice, so that one beyond a limit is refused before it takes memory.
-    pub(crate) fn read(mut file: impl Read + Seek) -> Result<Self> {
+    pub fn read(mut file: impl Read + Seek) -> Result<Self> {
         let mut head = Vec::new();
         unpacked(&mut file, |text| {
             Ok(utf8(text).take(HEAD_BYTES).read_to_end(&mut head)?)

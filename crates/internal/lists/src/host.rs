@@ -4,7 +4,7 @@ use pdns_dns::text::parse_name;
 use url::Url;
 
 /// The host name or pattern in a name or a URL that a person wrote.
-pub(super) fn host(text: &str) -> Option<String> {
+pub(crate) fn host(text: &str) -> Option<String> {
     let text = text.split_once("://").map_or(text, |(_, rest)| rest);
     let text = text.split(['/', '?', '#']).next()?;
     let text = text

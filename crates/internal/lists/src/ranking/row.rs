@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{Cursor, SeekFrom};
 
-use super::host::host;
 use super::order::Style;
+use crate::host::host;
 
 /// Headings in order of preference, in lower case and with letters alone.
 const NAME_HEADINGS: [&str; 11] = [

@@ -1,0 +1,15 @@
+//! The names that a resolver keeps fresh: read from `--names`, merged, and read again when they may
+//! have changed.
+
+mod archive;
+mod merge;
+mod order;
+mod read;
+mod remote;
+mod row;
+mod source;
+mod spool;
+
+pub use self::merge::merge;
+pub use self::read::Ranking;
+pub use self::source::{Loaded, Publish, Sources, listed_names, read_once};
