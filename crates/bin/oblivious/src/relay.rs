@@ -9,7 +9,6 @@ use hyper_util::rt::TokioIo;
 use odoh_rs::ODOH_HTTP_HEADER;
 use pdns_attestation::{Claims, Role};
 use pdns_daemon::Flags;
-use pdns_https::internal::allowing_http1;
 use pdns_https::{Client, Dialer, Endpoint, Stream};
 use pdns_net::ODOH_MAX_BYTES;
 use pdns_net::https::{Body, Busy, Server, status};
@@ -35,7 +34,7 @@ pub(crate) struct Relay {
 
 impl Relay {
     pub(crate) fn new(args: &RelayArgs, flags: &Flags) -> Result<Self> {
-        let trust = allowing_http1(flags.trust()?);
+        let trust = flags.trust()?.allowing_http1();
         let client = |target: &Endpoint| Client::new(target.clone(), trust.clone(), Dialer::Direct);
         Ok(Self {
             targets: args.target.iter().map(client).collect(),

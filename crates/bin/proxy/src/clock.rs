@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use pdns_daemon::StateDir;
-use pdns_https::internal::Clock;
+use pdns_https::Clock;
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 

@@ -1,7 +1,6 @@
 //! Tells a fault in the set-up from a bad day.
 
 use pdns_client::Error;
-use pdns_https::internal::is_not_pinned;
 
 /// Whether the server answers, but not on the terms that the user has set: with a key that
 /// no pin fits, to another token, or in a weaker protocol. Waiting does not mend that, so it is never
@@ -9,7 +8,9 @@ use pdns_https::internal::is_not_pinned;
 pub(crate) fn is_in_set_up(error: &Error) -> bool {
     match error {
         Error::Protocol(_) | Error::Unauthorized => true,
-        Error::Connection(cause) => cause.downcast_ref().is_some_and(is_not_pinned),
+        Error::Connection(cause) => cause
+            .downcast_ref()
+            .is_some_and(pdns_https::Error::is_not_pinned),
         _ => false,
     }
 }

@@ -5,7 +5,7 @@
 //! gives the server's name. The evidence beside the signature gives what it runs.
 
 use anyhow::Context;
-use pdns_https::internal::provider;
+use pdns_net::provider;
 use rcgen::{CertificateParams, CustomExtension};
 use rustls::SignatureScheme;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};

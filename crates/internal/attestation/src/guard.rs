@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures_util::future::BoxFuture;
-use pdns_https::internal::now;
 use pdns_https::{Endpoint, Stream, Trust};
 use pdns_net::{Belief, Error as Failure, Handshake, Secured};
 
@@ -100,21 +99,21 @@ impl Guard {
     async fn admit(&self, stream: Box<dyn Stream>, server: &Endpoint) -> Result<Secured, Failure> {
         let visit = Visit::begin(stream, server, &self.trust).await?;
         let verdict = Ground::Verdict(visit.identity());
-        let (stream, ground) = match self.judge(&verdict, now(&self.trust)) {
+        let (stream, ground) = match self.judge(&verdict, self.trust.now()) {
             Ok(()) => (visit.skip().await?, verdict),
             Err(_) => {
                 let (stream, testimony) = visit.prove(&self.vendors).await?;
-                (stream, Ground::Evidence(testimony, now(&self.trust)))
+                (stream, Ground::Evidence(testimony, self.trust.now()))
             }
         };
         // At the start and after sleep the list is still on its way.
         if let (Err(Error::NoList(_)), Some(subscription)) =
-            (self.judge(&ground, now(&self.trust)), &self.subscription)
+            (self.judge(&ground, self.trust.now()), &self.subscription)
         {
             subscription.settled().await;
         }
         let (guard, odoh_configs) = (self.clone(), ground.identity().claims.odoh_keys());
-        let belief = Belief::new(move || Ok(guard.judge(&ground, now(&guard.trust))?));
+        let belief = Belief::new(move || Ok(guard.judge(&ground, guard.trust.now())?));
         belief.check()?;
         Ok(Secured {
             stream,

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use pdns_daemon::StateDir;
-use pdns_https::internal::{now, over_tls};
 use pdns_https::{Dialer, Endpoint, Trust};
 use pdns_net::Error as Failure;
 use tokio::sync::watch;
@@ -129,7 +128,7 @@ impl Subscription {
     /// Waits until there is a list in force, or a reason why not.
     pub(crate) async fn settled(&self) {
         let is_settled =
-            |latest: &Latest| latest.failure.is_some() || latest.in_force(now(&self.trust)).is_ok();
+            |latest: &Latest| latest.failure.is_some() || latest.in_force(self.trust.now()).is_ok();
         let _ = self.latest.subscribe().wait_for(is_settled).await;
     }
 
@@ -141,12 +140,12 @@ impl Subscription {
         )
         .await?;
         let (stream, service) = visit.prove(&Vendors::default()).await?;
-        let connection = over_tls(stream, &self.service).await?;
+        let connection = pdns_https::Connection::over_tls(stream, &self.service).await?;
         let response = connection.get(LIST_PATH, List::MAX_BYTES).await?;
         if !response.status().is_success() {
             return Err(pdns_https::Error::Status(response.status()).into());
         }
-        let list = List::verify(response.body(), &service, self.publisher, now(&self.trust))?;
+        let list = List::verify(response.body(), &service, self.publisher, self.trust.now())?;
         if let Some(earlier) = &self.latest.borrow().list {
             list.check_follows(earlier)?;
         }

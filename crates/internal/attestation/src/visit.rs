@@ -3,15 +3,16 @@
 //! After the handshake the client sends one byte. If that asks for evidence, the server sends some
 //! that covers this connection. Then the connection carries the server's own protocol.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
-use pdns_https::internal::{handshake_error, now, server_name, unauthenticated, verifier};
 use pdns_https::{Endpoint, Stream, Trust};
 use pdns_net::{Error as Failure, channel_binding};
 use rustls::AlertDescription::NoApplicationProtocol;
 use rustls::Error::AlertReceived;
-use rustls::pki_types::UnixTime;
+use rustls::version::TLS13;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use crate::certificate::Attested;
@@ -38,11 +39,12 @@ impl Visit {
         server: &Endpoint,
         trust: &Trust,
     ) -> Result<Self, Failure> {
-        let name = server_name(server);
-        let handshake = unauthenticated(PROTOCOL)
+        let name = server.server_name();
+        let config = Trust::dangerously_anyone().tls_config(&[&TLS13], &[PROTOCOL]);
+        let handshake = TlsConnector::from(Arc::new(config))
             .connect(name.clone(), stream)
             .await;
-        let stream = handshake.map_err(|error| match handshake_error(error) {
+        let stream = handshake.map_err(|error| match pdns_https::Error::of_handshake(error) {
             pdns_https::Error::Tls(AlertReceived(NoApplicationProtocol)) => Error::Absent.into(),
             other => Failure::from(other),
         })?;
@@ -53,14 +55,12 @@ impl Visit {
             return Err(Error::Absent.into());
         };
         let certificate = Attested::parse(attested)?;
-        verifier(trust)
-            .verify_server_cert(ordinary, authorities, &name, &[], UnixTime::now())
-            .map_err(pdns_https::Error::Certificate)?;
+        trust.verify(ordinary, authorities, &name)?;
         certificate.check_endorsement(ordinary)?;
         Ok(Self {
             stream,
             certificate,
-            began: now(trust),
+            began: trust.now(),
         })
     }
 

@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use data_encoding::HEXLOWER;
 use http::Uri;
-use pdns_https::internal::{authorities, detour, provider};
+use pdns_https::nat64::detour;
 use pdns_https::{HostLookup, Trust};
 use ring::digest::{SHA256, digest};
 use tokio::runtime::Handle;
@@ -86,10 +86,10 @@ impl Downloader {
     pub fn open(&self, url: &Url, limit: u64) -> Result<impl Read + use<>> {
         // Whoever names a private authority for a server of their own still takes public lists.
         let system = Trust::system();
-        let roots = authorities(&self.trust).iter().chain(authorities(&system));
+        let roots = self.trust.authorities().iter().chain(system.authorities());
         let roots = roots.map(|der| Certificate::from_der(der).to_owned());
         let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(provider())
+            .unversioned_rustls_crypto_provider(pdns_net::provider())
             .root_certs(roots.into());
         let config = ureq::Agent::config_builder()
             .tls_config(tls.build())

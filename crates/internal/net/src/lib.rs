@@ -24,3 +24,9 @@ pub use error::Error;
 pub use limit::{Rate, RateLimiter};
 pub use link::{Link, LinkError};
 pub use listen::*;
+
+/// The cryptography behind the servers' side of TLS: the same as behind the clients'.
+#[allow(deprecated)]
+pub fn provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}

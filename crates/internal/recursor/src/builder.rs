@@ -3,7 +3,7 @@ use std::time::SystemTime;
 
 use hickory_proto::rr::Name;
 use pdns_dns::{AnchorLog, Roots};
-use pdns_https::internal::Floor;
+use pdns_https::Floor;
 
 use crate::Pacer;
 

@@ -8,17 +8,17 @@ use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 
 use crate::endpoint::Endpoint;
-use crate::error::{Error, handshake_error};
+use crate::error::Error;
 use crate::gather::Gather;
 use crate::http1::Pool;
-use crate::message::{MAX_HEADER_BYTES, collect};
+use crate::message::{MAX_HEADER_BYTES, read_body};
 use crate::stream::{Redial, Stream};
 use crate::trust::{HTTP2, Trust};
 
 /// A PIR query or answer crosses in one flight, and a key in a few.
-pub const STREAM_WINDOW: u32 = 1 << 20;
+const STREAM_WINDOW: u32 = 1 << 20;
 /// The most that a peer can make one connection buffer.
-pub const CONNECTION_WINDOW: u32 = 4 << 20;
+const CONNECTION_WINDOW: u32 = 4 << 20;
 /// Below the half minute after which the most forgetful NATs drop a connection.
 const PING_INTERVAL: Duration = Duration::from_secs(25);
 /// A ping may queue behind a key on a slow uplink.
@@ -56,16 +56,17 @@ impl Connection {
         dialer: Option<Box<dyn Redial>>,
     ) -> Result<Self, Error> {
         let handshake = trust.connector().connect(endpoint.server_name(), stream);
-        let stream = handshake.await.map_err(handshake_error)?;
-        let endpoint = Arc::new(endpoint.clone());
+        let stream = handshake.await.map_err(Error::of_handshake)?;
         if trust.offers_http1() && stream.get_ref().1.alpn_protocol() != Some(HTTP2) {
             let sender = Sender::Http1(Pool::new(stream, dialer, trust).await?.into());
+            let endpoint = Arc::new(endpoint.clone());
             return Ok(Self { sender, endpoint });
         }
-        Self::http2(stream, endpoint).await
+        Self::over_tls(stream, endpoint).await
     }
 
-    async fn http2(stream: impl Stream, endpoint: Arc<Endpoint>) -> Result<Self, Error> {
+    /// Begins HTTP/2 on a stream whose TLS handshake the caller has made and judged.
+    pub async fn over_tls(stream: impl Stream, endpoint: &Endpoint) -> Result<Self, Error> {
         let (sender, driver) = http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .initial_stream_window_size(STREAM_WINDOW)
@@ -77,7 +78,7 @@ impl Connection {
             .handshake(TokioIo::new(Gather::new(stream)))
             .await?;
         tokio::spawn(driver);
-        let sender = Sender::Http2(sender);
+        let (sender, endpoint) = (Sender::Http2(sender), Arc::new(endpoint.clone()));
         Ok(Self { sender, endpoint })
     }
 
@@ -117,7 +118,10 @@ impl Connection {
             }
         };
         let (head, mut body) = sender.send_request(request).await?.into_parts();
-        Ok(Response::from_parts(head, collect(&mut body, limit).await?))
+        Ok(Response::from_parts(
+            head,
+            read_body(&mut body, limit).await?,
+        ))
     }
 
     /// [`Connection::send`] for a GET.
@@ -155,9 +159,4 @@ impl Connection {
         }
         Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await?)))
     }
-}
-
-/// Begins HTTP/2 on a stream whose TLS handshake the caller has made and judged.
-pub async fn over_tls(stream: impl Stream, endpoint: &Endpoint) -> Result<Connection, Error> {
-    Connection::http2(stream, Arc::new(endpoint.clone())).await
 }

@@ -7,8 +7,6 @@ use http::Uri;
 use rustls::pki_types::ServerName;
 
 const HTTPS_PORT: u16 = 443;
-/// More would not get their turn before a connection's deadline.
-const MAX_ADDRESSES: usize = 8;
 const LOOKUP: &str = "lookup";
 
 /// An HTTPS server, written `https://host[:port][/path][=IP[,IP…][,lookup]]`.
@@ -48,6 +46,50 @@ pub enum EndpointError {
 }
 
 impl Endpoint {
+    /// The most addresses that it holds. More would not get their turn before a connection's deadline.
+    pub const MAX_ADDRESSES: usize = 8;
+
+    /// Reads what follows `://`, for any protocol over TLS. It still prints as `https`.
+    pub fn without_scheme(rest: &str, usual_port: u16) -> Result<Self, EndpointError> {
+        let (rest, (addresses, falls_back)) = match rest.rsplit_once('=') {
+            None => (rest, Default::default()),
+            Some((url, tail)) => match ways_in(tail) {
+                Some(ways) => (url, ways),
+                // A query string has equals signs of its own.
+                None if url.contains('?') => (rest, Default::default()),
+                None => return Err(EndpointError::Address),
+            },
+        };
+        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        if !path.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(EndpointError::Path);
+        }
+        let (host, port) = match authority.rsplit_once(':') {
+            Some((host, port)) if !port.ends_with(']') => {
+                if host.contains(':') && !host.starts_with('[') {
+                    return Err(EndpointError::Host);
+                }
+                (
+                    host,
+                    port.parse()
+                        .ok()
+                        .filter(|&port| port != 0)
+                        .ok_or(EndpointError::Port)?,
+                )
+            }
+            _ => (authority, usual_port),
+        };
+        let host = unbracket(host).trim_end_matches('.').to_ascii_lowercase();
+        Ok(Self {
+            server_name: ServerName::try_from(host.clone()).map_err(|_| EndpointError::Host)?,
+            host,
+            port,
+            path: (!path.is_empty()).then(|| path.to_owned()),
+            addresses: addresses.into(),
+            falls_back,
+        })
+    }
+
     /// The host in lower case, with no final dot and no brackets.
     pub fn host(&self) -> &str {
         &self.host
@@ -89,7 +131,7 @@ impl Endpoint {
     #[must_use]
     pub fn at_any(self, addresses: impl IntoIterator<Item = IpAddr>) -> Self {
         Self {
-            addresses: addresses.into_iter().take(MAX_ADDRESSES).collect(),
+            addresses: addresses.into_iter().take(Self::MAX_ADDRESSES).collect(),
             falls_back: false,
             ..self
         }
@@ -131,7 +173,8 @@ impl Endpoint {
             .build()
     }
 
-    pub(crate) fn server_name(&self) -> ServerName<'static> {
+    /// The name that the server's certificate must hold.
+    pub fn server_name(&self) -> ServerName<'static> {
         self.server_name.clone()
     }
 
@@ -173,52 +216,11 @@ impl FromStr for Endpoint {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.trim().split_once("://") {
             Some((scheme, rest)) if scheme.eq_ignore_ascii_case("https") => {
-                after_scheme(rest, HTTPS_PORT)
+                Self::without_scheme(rest, HTTPS_PORT)
             }
             _ => Err(EndpointError::Scheme),
         }
     }
-}
-
-/// Reads what follows `://`, for any protocol over TLS.
-pub fn after_scheme(rest: &str, usual_port: u16) -> Result<Endpoint, EndpointError> {
-    let (rest, (addresses, falls_back)) = match rest.rsplit_once('=') {
-        None => (rest, Default::default()),
-        Some((url, tail)) => match ways_in(tail) {
-            Some(ways) => (url, ways),
-            // A query string has equals signs of its own.
-            None if url.contains('?') => (rest, Default::default()),
-            None => return Err(EndpointError::Address),
-        },
-    };
-    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-    if !path.bytes().all(|byte| byte.is_ascii_graphic()) {
-        return Err(EndpointError::Path);
-    }
-    let (host, port) = match authority.rsplit_once(':') {
-        Some((host, port)) if !port.ends_with(']') => {
-            if host.contains(':') && !host.starts_with('[') {
-                return Err(EndpointError::Host);
-            }
-            (
-                host,
-                port.parse()
-                    .ok()
-                    .filter(|&port| port != 0)
-                    .ok_or(EndpointError::Port)?,
-            )
-        }
-        _ => (authority, usual_port),
-    };
-    let host = unbracket(host).trim_end_matches('.').to_ascii_lowercase();
-    Ok(Endpoint {
-        server_name: ServerName::try_from(host.clone()).map_err(|_| EndpointError::Host)?,
-        host,
-        port,
-        path: (!path.is_empty()).then(|| path.to_owned()),
-        addresses: addresses.into(),
-        falls_back,
-    })
 }
 
 /// The addresses, and whether [`LOOKUP`] follows them.
@@ -229,14 +231,9 @@ fn ways_in(text: &str) -> Option<(Vec<IpAddr>, bool)> {
         .is_some();
     let addresses = words.iter().map(|word| unbracket(word).parse().ok());
     let addresses = addresses.collect::<Option<Vec<_>>>()?;
-    (1..=MAX_ADDRESSES)
+    (1..=Endpoint::MAX_ADDRESSES)
         .contains(&addresses.len())
         .then_some((addresses, falls_back))
-}
-
-/// The name that the server's certificate must hold.
-pub fn server_name(endpoint: &Endpoint) -> ServerName<'static> {
-    endpoint.server_name()
 }
 
 impl fmt::Display for Endpoint {

@@ -39,22 +39,24 @@ pub enum Error {
     TooLarge(usize),
 }
 
-/// Recovers the TLS error that tokio-rustls wraps in an I/O error.
-pub fn handshake_error(error: io::Error) -> Error {
-    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(tls @ rustls::Error::InvalidCertificate(_)) => Error::Certificate(tls.clone()),
-        Some(tls) => Error::Tls(tls.clone()),
-        None => Error::Io(error),
+impl Error {
+    /// Why a handshake failed, from the I/O error that tokio-rustls wraps the reason in.
+    pub fn of_handshake(error: io::Error) -> Self {
+        match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(tls @ rustls::Error::InvalidCertificate(_)) => Self::Certificate(tls.clone()),
+            Some(tls) => Self::Tls(tls.clone()),
+            None => Self::Io(error),
+        }
+    }
+
+    /// Whether the server's key fits no pin: it has another, or it vouches for itself and has none.
+    pub fn is_not_pinned(&self) -> bool {
+        matches!(self, Self::Certificate(tls) if *tls == NOT_PINNED.into())
     }
 }
 
 /// How a key is refused that only a pin could vouch for, and none does.
 pub(crate) const NOT_PINNED: CertificateError = CertificateError::ApplicationVerificationFailure;
-
-/// Whether the server's key fits no pin: it has another, or it vouches for itself and has none.
-pub fn is_not_pinned(error: &Error) -> bool {
-    matches!(error, Error::Certificate(tls) if *tls == NOT_PINNED.into())
-}
 
 fn advice(error: &rustls::Error) -> String {
     match *error == NOT_PINNED.into() {

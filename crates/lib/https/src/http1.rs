@@ -13,8 +13,7 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use crate::error::handshake_error;
-use crate::message::{MAX_HEADER_BYTES, collect};
+use crate::message::{MAX_HEADER_BYTES, read_body};
 use crate::stream::{Redial, Stream};
 use crate::trust::HTTP1;
 use crate::{Endpoint, Error, Trust};
@@ -68,7 +67,7 @@ impl Pool {
         let _place = self.places.acquire().await;
         let (sender, response) = self.request(server, request).await?;
         let (head, mut body) = response.into_parts();
-        let body = collect(&mut body, limit).await?;
+        let body = read_body(&mut body, limit).await?;
         self.idle.lock().push((sender, Instant::now()));
         Ok(Response::from_parts(head, body))
     }
@@ -111,7 +110,7 @@ impl Pool {
         let handshake = trust
             .connector()
             .connect(server.server_name(), dialer.redial(server).await?);
-        begin(handshake.await.map_err(handshake_error)?).await
+        begin(handshake.await.map_err(Error::of_handshake)?).await
     }
 }
 

@@ -7,10 +7,10 @@ use hyper::body::{Body, Incoming};
 use crate::error::Error;
 
 /// Fits a DoH GET of any real query, and a relay's template.
-pub const MAX_HEADER_BYTES: u32 = 16 << 10;
+pub(crate) const MAX_HEADER_BYTES: u32 = 16 << 10;
 
 /// Reads a body of at most `limit` bytes. Memory follows what arrives, not what is announced.
-pub async fn collect(body: &mut Incoming, limit: usize) -> Result<Bytes, Error> {
+pub async fn read_body(body: &mut Incoming, limit: usize) -> Result<Bytes, Error> {
     if body.size_hint().lower() > limit as u64 {
         return Err(Error::TooLarge(limit));
     }

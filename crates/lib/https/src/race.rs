@@ -1,9 +1,11 @@
 //! The first of several ways to a server that works.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
@@ -18,30 +20,43 @@ const LOOKUP_DELAY: Duration = Duration::from_secs(2);
 /// TCP repeats its first packet ever more rarely, and would miss a network's return by seconds.
 const REDIAL: Duration = Duration::from_millis(700);
 
-/// Each way begins when one before it fails or dawdles.
+/// The first success, or else every failure, in the order of `attempts`.
+///
+/// The first attempt begins at once. Each other begins when one before it fails, or after the
+/// delay that comes with it (RFC 8305 §5).
+pub async fn race<T, E>(
+    attempts: impl IntoIterator<Item = (Duration, impl Future<Output = Result<T, E>>)>,
+) -> Result<T, Vec<E>> {
+    let mut waiting = attempts.into_iter().enumerate().peekable();
+    let (mut begun, mut failures) = (FuturesUnordered::new(), BTreeMap::new());
+    loop {
+        if let Some((place, (_, attempt))) = waiting.next() {
+            begun.push(attempt.map(move |outcome| (place, outcome)));
+        }
+        let delay = waiting.peek().map_or(Duration::MAX, |(_, next)| next.0);
+        match timeout(delay, begun.next()).await {
+            Ok(Some((_, Ok(found)))) => return Ok(found),
+            Ok(Some((place, Err(error)))) => drop(failures.insert(place, error)),
+            Ok(None) => return Err(failures.into_values().collect()),
+            Err(_) => {}
+        }
+    }
+}
+
 pub(crate) async fn first_to_work<T, F: Future<Output = Result<T, Error>>>(
     ways: Vec<Endpoint>,
     attempt: impl Fn(Endpoint) -> F,
 ) -> Result<T, Error> {
-    let (mut ways, mut begun) = (ways.into_iter(), FuturesUnordered::new());
-    let mut failure = Error::NoAddress;
-    loop {
-        begun.extend(ways.next().map(&attempt));
-        let delay = match ways.as_slice().first().and_then(Endpoint::address) {
-            Some(_) => ADDRESS_DELAY,
-            None => LOOKUP_DELAY,
-        };
-        match timeout(delay, begun.next()).await {
-            Ok(Some(Ok(reached))) => return Ok(reached),
-            // A refused certificate says more than an address that did not answer.
-            Ok(Some(Err(error))) => match (&failure, &error) {
-                (Error::Certificate(_), _) | (_, Error::NoAddress) => {}
-                _ => failure = error,
-            },
-            Ok(None) => return Err(failure),
-            Err(_) => {}
-        }
-    }
+    let delay = |way: &Endpoint| way.address().map_or(LOOKUP_DELAY, |_| ADDRESS_DELAY);
+    let attempts = Vec::from_iter(ways.into_iter().map(|way| (delay(&way), attempt(way))));
+    // A refused certificate says more than an address that did not answer.
+    let weight = |error: &Error| match error {
+        Error::NoAddress => 0,
+        Error::Certificate(_) => 2,
+        _ => 1,
+    };
+    let telling = |failures: Vec<_>| failures.into_iter().max_by_key(weight);
+    (race(attempts).await).map_err(|failures| telling(failures).unwrap_or(Error::NoAddress))
 }
 
 /// Connects, and while nothing comes back also begins afresh. The caller sets the deadline.

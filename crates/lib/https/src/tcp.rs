@@ -7,11 +7,11 @@ use std::io;
 use std::net::SocketAddr;
 
 use socket2::SockRef;
-use tokio::net::{TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::nat64;
 
-/// Opens a connection that holds nothing back.
+/// Opens a connection that holds nothing back, through [`nat64`] if need be.
 pub async fn connect(server: SocketAddr) -> io::Result<TcpStream> {
     match connect_directly(server).await {
         Err(error) => connect_directly(nat64::detour(server, error)?).await,
@@ -57,13 +57,13 @@ fn queue_little(_socket: SockRef<'_>) {
     let _ = _socket.set_tcp_notsent_lowat(32 << 10);
 }
 
-/// For a listener. An answer exceeds the first flight, so BBR is still the better choice on a
-/// system where the others start over after each idle gap.
-pub fn tune_listener(socket: SockRef<'_>) {
-    queue_little((&*socket).into());
+/// The same for the connections that `listener` accepts. An answer exceeds the first flight, so BBR
+/// is still the better choice on a system where the others start over after each idle gap.
+pub fn tune_listener(listener: &TcpListener) {
+    queue_little(listener.into());
     let restarts = std::fs::read("/proc/sys/net/ipv4/tcp_slow_start_after_idle");
     if restarts.is_ok_and(|setting| setting.starts_with(b"0")) {
-        avoid_pacing(socket);
+        avoid_pacing(listener.into());
     }
 }
 

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use pdns_attestation::{Guard, Policy, Role, Subscription};
-use pdns_https::internal::{Clock, allowing_http1, authorities, despite_slow_clock};
-use pdns_https::{Endpoint, Trust};
+use pdns_https::{Clock, Endpoint, Trust};
 use pdns_lists::download::Source;
 use pdns_recursor::Recursor;
 
@@ -48,7 +47,7 @@ pub(super) fn read_to_serve(args: &Args) -> Result<resolver::Settings> {
     );
     let private = private::Settings {
         servers: args.server.clone(),
-        trust: despite_slow_clock(flags.trust_unless(&args.pin)?, &clock),
+        trust: flags.trust_unless(&args.pin)?.despite_slow_clock(&clock),
         token: args.token_file.as_deref().map(token).transpose()?,
         hot_budget: args.hot_budget,
         min_protocol: args.min_protocol,
@@ -111,8 +110,7 @@ fn route(args: &Args, clock: &Clock) -> Result<miss::Settings> {
     let trust = || {
         args.flags
             .trust()
-            .map(|it| despite_slow_clock(it, clock))
-            .map(allowing_http1)
+            .map(|it| it.despite_slow_clock(clock).allowing_http1())
     };
     // A warning would do for other flags. Here the user relies on a check that would not be made.
     ensure!(
@@ -140,7 +138,10 @@ fn route(args: &Args, clock: &Clock) -> Result<miss::Settings> {
                 !args.dot.is_empty(),
                 "--on-miss dot needs --dot tls://HOST[=IP]"
             );
-            let trust = despite_slow_clock(args.flags.trust_unless(&args.dot_pin)?, clock);
+            let trust = args
+                .flags
+                .trust_unless(&args.dot_pin)?
+                .despite_slow_clock(clock);
             let attestation = attestation(args, Role::Resolver, &trust, clock)?;
             miss::Settings::Dot(args.dot.clone(), trust, attestation)
         }
@@ -165,7 +166,7 @@ fn route(args: &Args, clock: &Clock) -> Result<miss::Settings> {
 fn directory(args: &Args, clock: &Clock) -> Result<miss::Source> {
     // Whoever names a private authority for a resolver still meets public mirrors and name servers.
     let both = [trust_for_lists(args)?, Trust::system()];
-    let trust = Trust::roots(both.iter().flat_map(authorities).cloned());
+    let trust = Trust::roots(both.iter().flat_map(Trust::authorities).cloned());
     Ok(miss::Source {
         mirrors: args.directory.clone(),
         key: args.directory_key.clone(),
@@ -173,7 +174,7 @@ fn directory(args: &Args, clock: &Clock) -> Result<miss::Source> {
             relays: args.relay.clone(),
             servers: args.relay_server.clone(),
         },
-        trust: allowing_http1(despite_slow_clock(trust, clock)),
+        trust: trust.despite_slow_clock(clock).allowing_http1(),
         state: args.flags.state(PROGRAM).ok(),
         writes_copies: args.command.is_none(),
     })
@@ -200,7 +201,7 @@ fn attestation(
             "--attest-service takes no path; write https://host[:port][=IP]"
         );
         let (trust, state) = (
-            despite_slow_clock(args.flags.trust()?, clock),
+            args.flags.trust()?.despite_slow_clock(clock),
             args.flags.state(PROGRAM).ok(),
         );
         let shared = Arc::new(Subscription::new(service, publisher, trust, state));

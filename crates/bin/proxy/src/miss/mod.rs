@@ -13,8 +13,7 @@ use std::sync::Arc;
 
 use hickory_proto::rr::{Name, RecordType};
 use pdns_attestation::Subscription;
-use pdns_https::internal::Clock;
-use pdns_https::{Client, Dialer, Endpoint, Trust};
+use pdns_https::{Client, Clock, Dialer, Endpoint, Trust};
 use pdns_net::{DohClient, DotClient, DotServer, Error, Handshake, Network, OdohClient};
 use pdns_recursor::{Builder, Recursor};
 

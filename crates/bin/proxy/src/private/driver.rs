@@ -8,7 +8,7 @@ use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use hickory_proto::rr::{Name, RecordType};
 use pdns_client::{Client, Error, Protocol, Reading};
-use pdns_https::internal::Clock;
+use pdns_https::Clock;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::sleep_until;
 

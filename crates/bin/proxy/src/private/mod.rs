@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use hickory_proto::op::Message;
 use hickory_proto::rr::{Name, RecordType};
 use pdns_client::{Client, Dialer, Endpoint, Error, Protocol, Trust};
-use pdns_https::internal::Clock;
+use pdns_https::Clock;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use self::driver::Order;

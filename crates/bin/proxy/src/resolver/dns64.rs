@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::rdata::AAAA;
 use hickory_proto::rr::{Name, RData, Record, RecordType};
-use pdns_https::internal::Prefix;
+use pdns_https::nat64::Prefix;
 
 use crate::outcome::{Outcome, Route, Verdict};
 

@@ -18,8 +18,7 @@ use anyhow::{Context, Result, ensure};
 use hickory_proto::rr::Name;
 use parking_lot::Mutex;
 use pdns_client::Stopwatch;
-use pdns_https::internal::Clock;
-use pdns_https::{Dialer, HostLookup};
+use pdns_https::{Clock, Dialer, HostLookup};
 use pdns_net::Network;
 
 use self::bootstrap::Bootstrap;

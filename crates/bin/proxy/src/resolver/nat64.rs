@@ -7,7 +7,7 @@ use crate::machine;
 use hickory_proto::rr::{Name, RecordType};
 use parking_lot::Mutex;
 use pdns_dns::message::recursive_query;
-use pdns_https::internal::{Prefix, route_through};
+use pdns_https::nat64::{Prefix, route_through};
 use pdns_net::{ask_resolvers, default_sources};
 
 use crate::rules::{Blocking, Decision, Rules};

@@ -9,9 +9,9 @@ use bytes::Bytes;
 use hickory_proto::rr::Name;
 use parking_lot::Mutex;
 use pdns_dns::message;
-use pdns_https::internal::{connect, handshake_error, opportunistic, verifier};
+use pdns_https::tcp::connect;
 use pdns_https::{Stream, Trust};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{OnceCell, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
@@ -20,6 +20,7 @@ use tokio_rustls::TlsConnector;
 use crate::Error;
 use crate::framing::{Deframer, frame};
 
+pub(super) const ALPN: &[u8] = b"dot";
 /// Covers the name servers behind several busy pages, far below the limit on open files.
 const MAX_CONNECTIONS: usize = 128;
 /// Queries awaiting replies on one connection. It keeps a free id easy to draw.
@@ -46,8 +47,11 @@ impl Default for Pool {
 
 impl Pool {
     pub(super) fn new(trust: Option<Trust>) -> Self {
+        // Any certificate, and no SNI (RFC 9539 §4.6.3).
+        let mut config = Trust::dangerously_anyone().tls_config(rustls::DEFAULT_VERSIONS, &[ALPN]);
+        config.enable_sni = false;
         Self {
-            connector: opportunistic(),
+            connector: Arc::new(config).into(),
             trust,
             connections: Mutex::default(),
         }
@@ -86,7 +90,7 @@ impl Pool {
     async fn open(&self, (server, hosts): &Peer) -> Result<Connection, Error> {
         let stream = connect(*server).await?;
         let handshake = self.connector.connect(server.ip().into(), stream);
-        let stream = handshake.await.map_err(handshake_error)?;
+        let stream = handshake.await.map_err(pdns_https::Error::of_handshake)?;
         let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
         match hosts {
             Some(hosts) if !hosts.iter().any(|host| self.certifies(chain, host)) => {
@@ -101,8 +105,7 @@ impl Pool {
         let (Some(trust), [own, above @ ..], Ok(host)) = (&self.trust, chain, host) else {
             return false;
         };
-        let verified = verifier(trust).verify_server_cert(own, above, &host, &[], UnixTime::now());
-        verified.is_ok()
+        trust.verify(own, above, &host).is_ok()
     }
 
     pub(super) fn forget(&self, server: &Peer) {

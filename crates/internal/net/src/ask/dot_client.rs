@@ -8,7 +8,6 @@ use std::time::Duration;
 use hickory_proto::op::Message;
 use parking_lot::Mutex;
 use pdns_dns::message;
-use pdns_https::internal::after_scheme;
 use pdns_https::{Dialer, Endpoint, EndpointError};
 use tokio::time::Instant;
 
@@ -40,7 +39,7 @@ impl FromStr for DotServer {
             Some((scheme, rest)) if scheme.eq_ignore_ascii_case("tls") => rest,
             _ => return Err(FORM.into()),
         };
-        match after_scheme(rest, PORT) {
+        match Endpoint::without_scheme(rest, PORT) {
             Ok(endpoint) if endpoint.path().is_none() => Ok(Self(endpoint)),
             Ok(_) | Err(EndpointError::Path) => Err(format!("DoT has no path; {FORM}")),
             Err(EndpointError::Address) => {

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use pdns_https::internal::{authenticated, handshake_error, server_name};
 use pdns_https::{Endpoint, Stream, Trust};
+use tokio_rustls::TlsConnector;
 
+use super::dot::ALPN;
 use crate::Error;
 
 /// Turns a stream into one that queries may be sent on. A [`Trust`] does so for ordinary DoT.
@@ -54,10 +55,11 @@ impl Handshake for Trust {
         stream: Box<dyn Stream>,
         server: &'a Endpoint,
     ) -> BoxFuture<'a, Result<Secured, Error>> {
-        let handshake = authenticated(self.clone()).connect(server_name(server), stream);
+        let config = Arc::new(self.tls_config(rustls::DEFAULT_VERSIONS, &[ALPN]));
+        let handshake = TlsConnector::from(config).connect(server.server_name(), stream);
         Box::pin(async {
             Ok(Secured {
-                stream: Box::new(handshake.await.map_err(handshake_error)?),
+                stream: Box::new(handshake.await.map_err(pdns_https::Error::of_handshake)?),
                 belief: Belief::lasting(),
                 odoh_configs: Vec::new(),
             })

@@ -3,12 +3,11 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, SystemTime};
 
-use futures_util::future::{Either, select};
 use hickory_proto::op::Message;
 use hickory_proto::rr::rdata::opt::{EdnsCode, EdnsOption};
 use hickory_proto::rr::{Name, RecordType};
 use pdns_dns::message::{self, recursive_query};
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::sealed::seal;
 use super::{Certificate, Server};
@@ -184,19 +183,10 @@ fn padded(query: &Message, padding: Vec<u8>) -> Result<Vec<u8>, Error> {
 }
 
 /// The first success. `second` begins when `first` has failed or has had its `head_start`.
-async fn either<T>(
-    first: impl Future<Output = Result<T, Error>>,
-    head_start: Duration,
-    second: impl Future<Output = Result<T, Error>>,
-) -> Result<T, Error> {
-    let (mut first, second) = (Box::pin(first), Box::pin(second));
-    match timeout(head_start, &mut first).await {
-        Ok(Ok(found)) => Ok(found),
-        Ok(Err(error)) => second.await.or(Err(error)),
-        Err(_) => match select(first, second).await {
-            Either::Left((Ok(found), _)) | Either::Right((Ok(found), _)) => Ok(found),
-            Either::Left((Err(_), second)) => second.await,
-            Either::Right((Err(_), first)) => first.await,
-        },
-    }
+async fn either<T, F>(first: F, head_start: Duration, second: F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    let outcome = pdns_https::race([(Duration::ZERO, first), (head_start, second)]).await;
+    outcome.map_err(|mut both| both.swap_remove(0))
 }

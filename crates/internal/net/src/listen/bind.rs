@@ -3,7 +3,7 @@
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
 
-use pdns_https::internal::tune_listener;
+use pdns_https::tcp::tune_listener;
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 
@@ -38,10 +38,9 @@ impl Port {
         let socket = socket(self, Type::STREAM)?;
         // On Windows it would let two programs have the port.
         socket.set_reuse_address(cfg!(unix))?;
-        tune_listener((&socket).into());
         socket.bind(&self.address.into())?;
         socket.listen(BACKLOG)?;
-        TcpListener::from_std(socket.into())
+        TcpListener::from_std(socket.into()).inspect(tune_listener)
     }
 
     /// Binds UDP and TCP to one address. Port 0 takes a port that is free for both.

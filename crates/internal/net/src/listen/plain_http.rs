@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use crate::https::status;
+use crate::https::{MAX_HEADER_BYTES, status};
 use crate::{Seats, accept_seated};
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -14,7 +14,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use pdns_https::internal::{MAX_HEADER_BYTES, collect};
+use pdns_https::read_body;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -37,7 +37,7 @@ pub async fn serve<F>(
         let service = service_fn(move |request: Request<Incoming>| {
             let (respond, (head, mut body)) = (respond.clone(), request.into_parts());
             async move {
-                let response = match collect(&mut body, MAX_BODY_BYTES).await {
+                let response = match read_body(&mut body, MAX_BODY_BYTES).await {
                     Ok(body) => respond(peer, Request::from_parts(head, body)).await,
                     Err(_) => status(StatusCode::PAYLOAD_TOO_LARGE),
                 };

@@ -173,7 +173,7 @@ async fn a_client_that_takes_no_replies_loses_its_connection_and_one_that_does_k
 
     let mut roots = rustls::RootCertStore::empty();
     roots.add(certificate).unwrap();
-    let tls = rustls::ClientConfig::builder_with_provider(pdns_https::internal::provider())
+    let tls = rustls::ClientConfig::builder_with_provider(pdns_net::provider())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_root_certificates(roots)
@@ -219,7 +219,7 @@ fn serve_old_doh(path: &'static str, alpn: &[&[u8]], keep_alive: bool) -> (Socke
                     .starts_with(b"dns.example:")
             );
             let is_doh = request.uri() == path;
-            let query = pdns_https::internal::collect(&mut request.into_body(), 512).await?;
+            let query = pdns_https::read_body(&mut request.into_body(), 512).await?;
             let response = match is_doh {
                 true => {
                     pair.wait().await;
@@ -256,7 +256,7 @@ async fn doh_works_over_http1_and_a_bare_slash_is_the_root_or_else_the_usual_pat
     ] {
         let (address, trust) = serve_old_doh(path, alpn, keep_alive);
         let server = format!("https://dns.example:{}/=127.0.0.1", address.port());
-        let trust = pdns_https::internal::allowing_http1(trust);
+        let trust = trust.allowing_http1();
         let doh = DohClient::new(Client::new(server.parse().unwrap(), trust, Dialer::Direct));
         let (a, b) = (query("a."), query("b."));
         for _ in 0..3 {

@@ -14,7 +14,7 @@ use hickory_proto::dnssec::rdata::{DNSSECRData, DS};
 use hickory_proto::rr::{Name, RData, RecordType};
 use parking_lot::Mutex;
 use pdns_dns::domain_of;
-use pdns_https::internal::Floor;
+use pdns_https::Floor;
 
 use self::rollover::Rollover;
 use self::signature::{Checker, Key, ZoneKeys};

@@ -12,19 +12,19 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use encoding_rs_io::DecodeReaderBytes;
-use rustls::ClientConfig;
 use rustls::client::Resumption;
 use rustls::client::danger::ServerCertVerifier;
-use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, SupportedProtocolVersion};
 use tokio_rustls::TlsConnector;
 
 pub use self::clock::{Clock, Floor};
 pub use self::error::TrustError;
 pub use self::pin::Pin;
-use self::verifier::Verifier;
-pub use self::verifier::provider;
+use self::verifier::{Verifier, provider};
+use crate::error::Error;
 
 /// The protocols' names in ALPN.
 pub(crate) const HTTP1: &[u8] = b"http/1.1";
@@ -37,9 +37,9 @@ const MAX_PEM_BYTES: u64 = 16 << 20;
 /// No connection made with it is ever resumed: a ticket would link it to an earlier one.
 #[derive(Clone, Debug)]
 pub struct Trust {
-    config: Arc<ClientConfig>,
-    /// The one in `config`, which does not give it back.
-    verifier: Arc<dyn ServerCertVerifier>,
+    verifier: Arc<Verifier>,
+    /// Offered in ALPN.
+    protocols: &'static [&'static [u8]],
     authorities: Arc<[CertificateDer<'static>]>,
     clock: Option<Clock>,
 }
@@ -93,109 +93,91 @@ impl Trust {
         Self::new(Verifier::Pinned(pins.into_iter().collect()), Arc::default())
     }
 
+    /// Believes every server, for a caller who only hides from eavesdroppers, or who judges the
+    /// certificate afterwards and before it sends anything.
+    pub fn dangerously_anyone() -> Self {
+        Self::new(Verifier::Any, Arc::default())
+    }
+
     fn new(verifier: Verifier, authorities: Arc<[CertificateDer<'static>]>) -> Self {
-        let verifier = Arc::new(verifier);
         Self {
-            config: config(verifier.clone(), HTTP2).into(),
-            verifier,
+            verifier: verifier.into(),
+            protocols: &[HTTP2],
             authorities,
             clock: None,
         }
     }
 
-    pub(crate) fn offering(self, protocols: &[&[u8]]) -> Self {
-        let mut config = Arc::unwrap_or_clone(self.config);
-        config.alpn_protocols = protocols.iter().map(|name| name.to_vec()).collect();
-        Self {
-            config: config.into(),
-            ..self
+    /// The same, by a `clock` that may be behind: a certificate from its future is good, and moves
+    /// it on.
+    #[must_use]
+    pub fn despite_slow_clock(mut self, clock: &Clock) -> Self {
+        self.clock = Some(clock.clone());
+        if !self.authorities.is_empty() {
+            self.verifier = Verifier::issued_by(&self.authorities, self.clock.clone()).into();
         }
+        self
+    }
+
+    /// The same, for connections to a server that may speak only HTTP/1.1.
+    #[must_use]
+    pub fn allowing_http1(self) -> Self {
+        self.offering(&[HTTP2, HTTP1])
+    }
+
+    /// The authorities that it believes. With pins there are none.
+    pub fn authorities(&self) -> &[CertificateDer<'static>] {
+        &self.authorities
+    }
+
+    /// The time by its clock, or else by the system's.
+    pub fn now(&self) -> SystemTime {
+        self.clock.as_ref().map_or_else(SystemTime::now, Clock::now)
+    }
+
+    /// Judges a certificate for `name`, as a handshake would.
+    pub fn verify(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+    ) -> Result<(), Error> {
+        (self.verifier)
+            .verify_server_cert(certificate, intermediates, name, &[], UnixTime::now())
+            .map(drop)
+            .map_err(Error::Certificate)
+    }
+
+    /// The settings for a connection of the caller's own, which offers `protocols` in ALPN.
+    ///
+    /// # Panics
+    ///
+    /// If `versions` is empty.
+    pub fn tls_config(
+        &self,
+        versions: &[&'static SupportedProtocolVersion],
+        protocols: &[&[u8]],
+    ) -> ClientConfig {
+        let mut config = ClientConfig::builder_with_provider(provider())
+            .with_protocol_versions(versions)
+            .expect("ring has suites for every version")
+            .dangerous()
+            .with_custom_certificate_verifier(self.verifier.clone())
+            .with_no_client_auth();
+        config.resumption = Resumption::disabled();
+        config.alpn_protocols = protocols.iter().map(|name| name.to_vec()).collect();
+        config
+    }
+
+    pub(crate) fn offering(self, protocols: &'static [&'static [u8]]) -> Self {
+        Self { protocols, ..self }
     }
 
     pub(crate) fn offers_http1(&self) -> bool {
-        self.config.alpn_protocols.iter().any(|name| name == HTTP1)
+        self.protocols.contains(&HTTP1)
     }
 
     pub(crate) fn connector(&self) -> TlsConnector {
-        Arc::clone(&self.config).into()
+        Arc::new(self.tls_config(rustls::DEFAULT_VERSIONS, self.protocols)).into()
     }
-}
-
-/// The authorities that `trust` believes, for a library that makes its own connections.
-pub fn authorities(trust: &Trust) -> &[CertificateDer<'static>] {
-    &trust.authorities
-}
-
-/// The time by which `trust` judges.
-pub fn now(trust: &Trust) -> SystemTime {
-    trust
-        .clock
-        .as_ref()
-        .map_or_else(SystemTime::now, Clock::now)
-}
-
-/// `trust`, by a `clock` that may be behind: a certificate from its future is good, and moves it on.
-pub fn despite_slow_clock(mut trust: Trust, clock: &Clock) -> Trust {
-    trust.clock = Some(clock.clone());
-    if trust.authorities.is_empty() {
-        return trust;
-    }
-    let mut config = Arc::unwrap_or_clone(trust.config);
-    let verifier = Arc::new(Verifier::issued_by(&trust.authorities, trust.clock.clone()));
-    config
-        .dangerous()
-        .set_certificate_verifier(verifier.clone());
-    Trust {
-        config: config.into(),
-        verifier,
-        ..trust
-    }
-}
-
-/// `trust`, for connections to a server that may speak only HTTP/1.1.
-pub fn allowing_http1(trust: Trust) -> Trust {
-    trust.offering(&[HTTP2, HTTP1])
-}
-
-/// For DoT to an authoritative server: any certificate, and no SNI (RFC 9539 §4.6.3).
-pub fn opportunistic() -> TlsConnector {
-    let mut config = config(Arc::new(Verifier::Any), b"dot");
-    config.enable_sni = false;
-    Arc::new(config).into()
-}
-
-/// For DoT to a resolver that `trust` believes.
-pub fn authenticated(trust: Trust) -> TlsConnector {
-    trust.offering(&[b"dot"]).connector()
-}
-
-/// For TLS 1.3 with any certificate, which the caller must judge before it sends anything.
-pub fn unauthenticated(protocol: &[u8]) -> TlsConnector {
-    let verifier = Arc::new(Verifier::Any);
-    Arc::new(config_for(&[&rustls::version::TLS13], verifier, protocol)).into()
-}
-
-/// What judges a chain of certificates for `trust`.
-pub fn verifier(trust: &Trust) -> &dyn ServerCertVerifier {
-    &*trust.verifier
-}
-
-fn config(verifier: Arc<dyn ServerCertVerifier>, alpn: &[u8]) -> ClientConfig {
-    config_for(rustls::DEFAULT_VERSIONS, verifier, alpn)
-}
-
-fn config_for(
-    versions: &[&'static rustls::SupportedProtocolVersion],
-    verifier: Arc<dyn ServerCertVerifier>,
-    alpn: &[u8],
-) -> ClientConfig {
-    let mut config = ClientConfig::builder_with_provider(provider())
-        .with_protocol_versions(versions)
-        .expect("ring has suites for every version")
-        .dangerous()
-        .with_custom_certificate_verifier(verifier)
-        .with_no_client_auth();
-    config.resumption = Resumption::disabled();
-    config.alpn_protocols = vec![alpn.to_vec()];
-    config
 }

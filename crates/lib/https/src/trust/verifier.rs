@@ -116,7 +116,7 @@ impl ServerCertVerifier for Verifier {
 /// The cryptography behind every TLS connection.
 // ring has no post-quantum key exchange, but is the one provider that builds with Rust and cc alone.
 #[allow(deprecated)]
-pub fn provider() -> Arc<CryptoProvider> {
+pub(super) fn provider() -> Arc<CryptoProvider> {
     Arc::new(crypto::ring::default_provider())
 }
 

@@ -7,7 +7,6 @@ use anyhow::{Result, anyhow, bail, ensure};
 use hickory_proto::rr::Name;
 use pdns_client::{Client, Endpoint, Error, Trust};
 use pdns_https::Pin;
-use pdns_https::internal::despite_slow_clock;
 use pdns_net::Link;
 use tokio::time::{Instant, sleep};
 
@@ -73,7 +72,7 @@ async fn hit(args: &Args, link: &Link, server: Endpoint, resolver: &Resolver) ->
         is_sound(builder.min_protocol(args.min_protocol).build()?).await
     };
     if let Some(trust) = link.has_authority.then(|| args.flags.trust()).transpose()? {
-        match look_up(despite_slow_clock(trust, &resolver.clock)).await {
+        match look_up(trust.despite_slow_clock(&resolver.clock)).await {
             Err(Error::Connection(cause))
                 if matches!(
                     cause.downcast_ref(),

@@ -3,9 +3,7 @@
 use anyhow::{Context, Result};
 use async_nats::{ConnectOptions, ServerAddr, jetstream};
 use pdns_https::Trust;
-use pdns_https::internal::{authorities, provider};
 use percent_encoding::percent_decode_str;
-use rustls::{ClientConfig, RootCertStore};
 use tokio::time::timeout;
 
 use super::DEADLINE;
@@ -73,12 +71,7 @@ impl Server {
         };
         // Roots make the library insist on TLS, and --ca-file may be there for lists alone.
         if self.needs_tls {
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(authorities(trust).iter().cloned());
-            let tls = ClientConfig::builder_with_provider(provider())
-                .with_safe_default_protocol_versions()?
-                .with_root_certificates(roots);
-            options = options.tls_client_config(tls.with_no_client_auth());
+            options = options.tls_client_config(trust.tls_config(rustls::DEFAULT_VERSIONS, &[]));
         }
         let mut nats =
             jetstream::new(timeout(2 * DEADLINE, options.connect(&self.address)).await??);

@@ -4,8 +4,7 @@ use bytes::Bytes;
 use http::{Request, header};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
-use pdns_https::Error;
-use pdns_https::internal::collect;
+use pdns_https::{Error, read_body};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
@@ -34,7 +33,7 @@ impl Body {
         let Some(incoming) = &mut self.0 else {
             return Ok(Bytes::new());
         };
-        let bytes = collect(incoming, limit).await?;
+        let bytes = read_body(incoming, limit).await?;
         self.0 = None;
         Ok(bytes)
     }

@@ -5,4 +5,5 @@ mod server;
 mod unsent;
 
 pub use body::Body;
+pub(crate) use server::MAX_HEADER_BYTES;
 pub use server::{Busy, Server, ServerLimits, status, typed};

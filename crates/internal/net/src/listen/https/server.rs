@@ -11,7 +11,6 @@ use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
-use pdns_https::internal::{CONNECTION_WINDOW, MAX_HEADER_BYTES, STREAM_WINDOW};
 use pdns_https::{Error, Stream};
 use rustls::ServerConfig;
 use tokio::net::TcpListener;
@@ -26,6 +25,12 @@ use crate::listen::accept::accept_seated;
 use crate::listen::preface::{Acceptor, Preface};
 use crate::listen::seats::Seats;
 
+/// Fits a DoH GET of any real query.
+pub(crate) const MAX_HEADER_BYTES: u32 = 16 << 10;
+/// A PIR query arrives in one flight, and a key in a few.
+const STREAM_WINDOW: u32 = 1 << 20;
+/// The most that a client can make one connection buffer.
+const CONNECTION_WINDOW: u32 = 4 << 20;
 /// Finds peers that vanished without closing.
 const PING_INTERVAL: Duration = Duration::from_secs(120);
 
