@@ -3,7 +3,6 @@
 
 use std::fs::File;
 use std::io;
-use std::net::Ipv4Addr;
 use std::path::Path;
 use std::time::Duration;
 
@@ -79,7 +78,7 @@ impl Control {
     {
         let seats = Seats::new(MAX_CONNECTIONS, MAX_CONNECTIONS);
         let admit = move |stream: Stream| {
-            let seat = seats.take(std::net::IpAddr::from(Ipv4Addr::LOCALHOST).into());
+            let seat = seats.take(());
             let (seat, reply) = (seat.filter(|_| os::is_owner(&stream))?, reply.clone());
             let converse = async move {
                 let mut reader = BufReader::new(&stream).take(MAX_MESSAGE_BYTES);

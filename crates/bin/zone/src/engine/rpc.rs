@@ -114,7 +114,7 @@ pub(crate) async fn share(socket: TcpListener, home: Home, replica: Arc<Replica>
     let members = Vec::from_iter(members.flat_map(|it| [it.address.ip(), it.rpc.ip()]));
     let is_local =
         |address: IpAddr| address.is_loopback() && members.iter().any(IpAddr::is_loopback);
-    let seats = Seats::new(
+    let seats: Seats = Seats::new(
         MAX_MEMBERS * CONNECTIONS_PER_MEMBER,
         4 * CONNECTIONS_PER_MEMBER,
     );

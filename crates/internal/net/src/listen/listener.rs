@@ -1,6 +1,6 @@
 //! What hands queries, as bytes, to a [`Handler`]. Each transport adds its own method.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +8,6 @@ use pdns_dns::Protocol;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::places::Places;
 use super::seats::Seats;
 
 /// Who sent a query, and how.
@@ -57,8 +56,8 @@ pub struct Limits {
     pub connections: usize,
     /// Of those, how many one [`ClientPrefix`](crate::ClientPrefix) may hold.
     pub connections_per_client: usize,
-    /// One client's queries that await an answer, over all sockets; see [`Places`]. Beyond it
-    /// datagrams are dropped and connections wait.
+    /// One client's queries that await an answer, over all sockets; see [`Seats::elastic`].
+    /// Beyond it datagrams are dropped and connections wait.
     pub in_flight: usize,
     /// Queries of one connection that await an answer. Beyond it the connection is not read.
     pub pipelined: usize,
@@ -82,7 +81,7 @@ impl Default for Limits {
 pub struct Listener<H> {
     pub(super) handler: Arc<H>,
     pub(super) limits: Limits,
-    pub(super) in_flight: Places,
+    pub(super) in_flight: Seats<IpAddr>,
     pub(super) shutdown: CancellationToken,
     pub(super) runtime: Handle,
 }
@@ -93,7 +92,7 @@ impl<H: Handler> Listener<H> {
     pub fn new(handler: Arc<H>, limits: Limits, shutdown: CancellationToken) -> Arc<Self> {
         Arc::new(Self {
             handler,
-            in_flight: Places::new(limits.in_flight),
+            in_flight: Seats::elastic(limits.in_flight),
             limits,
             shutdown,
             runtime: Handle::current(),

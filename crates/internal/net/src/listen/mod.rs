@@ -15,6 +15,6 @@ mod udp;
 pub use accept::{Accept, accept_each, accept_seated};
 pub use bind::{Port, bind_plain, bind_tcp};
 pub use listener::{Handler, Immediate, Limits, Listener, Peer};
-pub use places::{Place, Places};
+pub use places::Places;
 pub use preface::{Preface, channel_binding};
 pub use seats::{ClientPrefix, Seat, Seats};

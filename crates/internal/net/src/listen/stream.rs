@@ -74,12 +74,9 @@ async fn serve<H: Handler>(
                         Immediate::Reply => frame(&reply, &mut out),
                         Immediate::Ignore => reading = false,
                         Immediate::Later => {
-                            let permit = listener.in_flight.wait(peer.address.ip()).await;
+                            let seat = listener.in_flight.wait(peer.address.ip()).await;
                             let answer = Arc::clone(handler).answer(query.into(), peer, Arc::clone(&session));
-                            pending.spawn(async move {
-                                let _permit = permit;
-                                answer.await
-                            });
+                            pending.spawn(seat.during(answer));
                         }
                     }
                     if reading && pending.len() < limits.pipelined && out.len() < BATCH_BYTES {
