@@ -1,78 +1,59 @@
 //! Real Chromium, worked by keyboard over its DevTools pipe.
 
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream as StdStream;
-use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use pdns_crawl::{Call, DevTools, Running};
 use pdns_testbed::eventually;
 use serde_json::{Value, json};
-use tempfile::TempDir;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::UnixStream;
-use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
 /// It finds no host but loopback, so that nothing of its own leaves the machine.
-const START: &str = "exec chromium --headless --no-sandbox --remote-debugging-pipe --disable-gpu \
-    --no-first-run --hide-scrollbars --disable-background-networking --disable-component-update --no-proxy-server \
-    --host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE 127.0.0.1' --user-data-dir=\"$TMPDIR\" 3<&0 4<&0";
+const FLAGS: [&str; 4] = [
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--no-proxy-server",
+    "--no-sandbox",
+    "--hide-scrollbars",
+];
 const MAX_TABS: usize = 60;
 
 pub(crate) struct Browser {
-    pipe: BufReader<UnixStream>,
-    session: Option<Value>,
+    devtools: DevTools,
+    session: Option<String>,
     calls: u64,
-    _process: Child,
-    _profile: TempDir,
+    _process: Running,
 }
 
 impl Browser {
     pub(crate) async fn start() -> Result<Self> {
-        let (profile, (ours, theirs)) = (tempfile::tempdir()?, StdStream::pair()?);
-        ours.set_nonblocking(true)?;
-        let process = Command::new("sh")
-            .args(["-c", START])
-            .envs(["TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"].map(|key| (key, profile.path())))
-            .stdin(OwnedFd::from(theirs))
-            .stderr(Stdio::null())
-            .kill_on_drop(true)
-            .spawn()?;
+        let (process, devtools) = pdns_crawl::Browser::find(None)?.start(&FLAGS)?;
         let mut browser = Self {
-            pipe: BufReader::new(UnixStream::from_std(ours)?),
+            devtools,
             session: None,
             calls: 0,
             _process: process,
-            _profile: profile,
         };
         let tab = browser
             .call("Target.createTarget", json!({"url": "about:blank"}))
             .await?;
         let attach = json!({"targetId": tab["targetId"], "flatten": true});
-        browser.session =
-            Some(browser.call("Target.attachToTarget", attach).await?["sessionId"].take());
+        let attached = browser.call("Target.attachToTarget", attach).await?;
+        browser.session = attached["sessionId"].as_str().map(Into::into);
         Ok(browser)
     }
 
-    pub(crate) async fn call(&mut self, method: &str, params: Value) -> Result<Value> {
+    pub(crate) async fn call(&mut self, method: &'static str, params: Value) -> Result<Value> {
         self.calls += 1;
-        let mut call = json!({"id": self.calls, "method": method, "params": params});
-        self.session
-            .iter()
-            .for_each(|session| call["sessionId"] = session.clone());
-        self.pipe.write_all(format!("{call}\0").as_bytes()).await?;
+        let call = Call {
+            id: self.calls,
+            session_id: self.session.clone(),
+            method,
+            params,
+        };
+        self.devtools.send(vec![call]).await?;
         loop {
-            let mut bytes = Vec::new();
-            timeout(
-                Duration::from_secs(120),
-                self.pipe.read_until(0, &mut bytes),
-            )
-            .await??;
-            bytes
-                .pop()
-                .context("Chromium has ended; is it installed?")?;
-            let mut reply: Value = serde_json::from_slice(&bytes)?;
+            let reply = timeout(Duration::from_secs(120), self.devtools.receive()).await?;
+            let mut reply: Value = reply.context("Chromium has ended")?;
             if reply["id"] == self.calls {
                 ensure!(reply["error"].is_null(), "{method}: {reply}");
                 return Ok(reply["result"].take());

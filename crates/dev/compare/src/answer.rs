@@ -65,13 +65,8 @@ pub(crate) fn run(
     let mut table = Table::new(
         "cache | one query, ms | expand | scan | fold | pack | over the memory wall | each of 8, ms | one thread over all | memory over cache size",
     );
-    for Size {
-        mib,
-        alone,
-        batched,
-        one_thread,
-    } in &sizes
-    {
+    for size in &sizes {
+        let (mib, alone) = (size.mib, &size.alone);
         let stages = [alone.expand_ms, alone.scan_ms, alone.fold_ms, alone.pack_ms];
         let shares =
             stages.map(|stage| format!("{:.0}%", 100.0 * stage / stages.iter().sum::<f64>()));
@@ -80,8 +75,8 @@ pub(crate) fn run(
             alone.answer_ms,
             shares.join(" | "),
             alone.answer_ms / alone.memory_wall_ms,
-            1000.0 / batched.queries_per_second,
-            one_thread.answer_ms / alone.answer_ms,
+            1000.0 / size.batched.queries_per_second,
+            size.one_thread.answer_ms / alone.answer_ms,
             alone.resident_bytes / f64::from(mib << 20)
         ));
     }
@@ -114,17 +109,11 @@ fn cost(sizes: &[Size]) -> Table {
     };
     for (mib, paper) in PAPER {
         if let Some(Size { batched, .. }) = sizes.iter().find(|size| size.mib == mib) {
-            row(
-                format!("{mib} MiB"),
-                batched.threads,
-                batched.queries_per_second,
-            );
+            let rate = batched.queries_per_second;
+            row(format!("{mib} MiB"), batched.threads, rate);
         }
-        row(
-            format!("{mib} MB in the paper, on other hardware"),
-            PAPER_CORES,
-            paper,
-        );
+        let label = format!("{mib} MB in the paper, on other hardware");
+        row(label, PAPER_CORES, paper);
     }
     table
 }

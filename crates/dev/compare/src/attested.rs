@@ -10,18 +10,17 @@ use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use hickory_proto::rr::RecordType;
 use pdns_attestation::{Guard, Policy, Role::Resolver};
-use pdns_https::{Dialer, Trust};
+use pdns_https::Dialer;
 use pdns_net::{DotClient, DotServer, Handshake};
 use tokio::time::{sleep, timeout};
 
 use crate::capture::Role;
 use crate::contender::{DEADLINE, check_answer, question};
 use crate::host::{Host, Program};
-use crate::outcome::sorted;
 use crate::report::{Report, Table};
-use crate::services::{CERTIFICATE, HELD_QUESTIONS, SERVER_NAME, Services};
+use crate::services::{HELD_QUESTIONS, SERVER_NAME, Services};
 use crate::set_ups;
-use crate::tables::{mean, quantile};
+use crate::statistics::{mean, median, millis, quantile};
 use crate::workload::{SHARED_ZONES, Site, Workload};
 
 const CLIENTS: u32 = 25;
@@ -37,15 +36,12 @@ enum Case {
     Cached,
 }
 
-impl Case {
-    fn label_and_papers_ratio(self) -> (&'static str, Option<&'static str>) {
-        match self {
-            Self::Warm => ("warm", Some("1.09×")),
-            Self::Cold => ("cold", Some("1.22×")),
-            Self::Cached => ("warm, cached name", None),
-        }
-    }
-}
+/// Each with its label, and the paper's ratio.
+const CASES: [(Case, &str, &str); 3] = [
+    (Case::Warm, "warm", "1.09×"),
+    (Case::Cold, "cold", "1.22×"),
+    (Case::Cached, "warm, cached name", ""),
+];
 
 /// A resolver, and how a client comes to believe it.
 struct Side {
@@ -81,7 +77,7 @@ pub(crate) fn run(
     quick: bool,
     report: &Report,
 ) -> Result<()> {
-    let trust = Trust::ca_file(&services.network.folder().join(CERTIFICATE))?;
+    let trust = &services.trust;
     let (ours, theirs) = (services.resolver_host()?, services.resolver_host()?);
     let programs =
         services.attested(&ours, &format!("resolver --listen {}:853", ours.address()))?;
@@ -108,18 +104,12 @@ pub(crate) fn run(
         })?;
     }
     let (lookups, seconds) = if quick { (4, 1) } else { (60, 20) };
-    report.table(
-        "attested-latency",
-        &latency(&sides, &ordinary, &user, &mut fresh, lookups)?,
-    )?;
-    report.table(
-        "attested-load",
-        &load(&sides, &user, fresh((seconds * QUERIES_A_SECOND) as usize))?,
-    )?;
-    report.table(
-        "attested-set-ups",
-        &set_ups::run(services, &user, &sides[0].server, guard, &trust, quick)?,
-    )
+    let table = latency(&sides, &ordinary, &user, &mut fresh, lookups)?;
+    report.table("attested-latency", &table)?;
+    let table = load(&sides, &user, fresh((seconds * QUERIES_A_SECOND) as usize))?;
+    report.table("attested-load", &table)?;
+    let table = set_ups::run(services, &user, &sides[0].server, guard, quick)?;
+    report.table("attested-set-ups", &table)
 }
 
 /// In milliseconds.
@@ -128,7 +118,7 @@ async fn look_up(client: &DotClient, site: Site) -> Result<f64> {
     let reply = timeout(DEADLINE, client.exchange(&query))
         .await
         .with_context(|| client.server().to_string())??;
-    let millis = start.elapsed().as_secs_f64() * 1000.0;
+    let millis = millis(start.elapsed());
     check_answer(site, &reply).map(|()| millis)
 }
 
@@ -145,7 +135,7 @@ fn latency(
         "mean ms | pdns-attested | Unbound | ratio | the paper's ratio | pdns-attested, asked for no evidence",
     );
     for (place, user) in [("same machine", None), ("22 ms away", Some(user))] {
-        for case in [Case::Warm, Case::Cold, Case::Cached] {
+        for (case, label, paper) in CASES {
             let mut time = |side: &Side| {
                 let mut sites = fresh(1 + lookups);
                 if case == Case::Cached {
@@ -155,8 +145,7 @@ fn latency(
                     .block_on(in_turn(side.client(), sites, case))
             };
             let (ours, theirs, unproven) = (time(&sides[0])?, time(&sides[1])?, time(ordinary)?);
-            let (label, paper) = case.label_and_papers_ratio();
-            let paper = paper.filter(|_| user.is_none()).unwrap_or("");
+            let paper = if user.is_none() { paper } else { "" };
             table.row(format!(
                 "{place}, {label} | {ours:.2} | {theirs:.2} | {:.2}× | {paper} | {unproven:.2}",
                 ours / theirs
@@ -189,10 +178,8 @@ fn load(sides: &[Side; 2], user: &Host, sites: Vec<Site>) -> Result<Table> {
         "{CLIENTS} clients, {QUERIES_A_SECOND} queries a second | answered | median ms | 99% | last quarter over first"
     ));
     for (label, side) in ["pdns-attested", "Unbound"].into_iter().zip(sides) {
-        let (clients, sites) = (
-            Vec::from_iter((0..CLIENTS).map(|_| side.client())),
-            sites.clone(),
-        );
+        let clients = Vec::from_iter((0..CLIENTS).map(|_| side.client()));
+        let sites = sites.clone();
         let millis = user.block_on(async move {
             try_join_all(clients.iter().map(|client| client.connect())).await?;
             let queries = sites.into_iter().zip(clients.iter().cycle()).zip(0..).map(
@@ -203,13 +190,13 @@ fn load(sides: &[Side; 2], user: &Host, sites: Vec<Site>) -> Result<Table> {
             );
             try_join_all(queries.collect::<Vec<_>>()).await
         })?;
-        let (all, quarter) = (sorted(millis.clone()), millis.len() / 4);
+        let quarter = millis.len() / 4;
         let growth = mean(&millis[millis.len() - quarter..]) / mean(&millis[..quarter]);
         table.row(format!(
             "{label} | {} | {:.1} | {:.1} | {growth:.2}×",
-            all.len(),
-            quantile(&all, 0.5),
-            quantile(&all, 0.99)
+            millis.len(),
+            median(&millis),
+            quantile(&millis, 0.99)
         ));
     }
     Ok(table)

@@ -1,7 +1,6 @@
 //! The clients that are compared, each on a host of its own with a resolver behind it.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,16 +8,15 @@ use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use hickory_proto::op::{Edns, Message, Query, ResponseCode};
 use hickory_proto::rr::{Name, RecordType};
-use pdns_https::{Dialer, Endpoint, Trust};
+use pdns_https::{Dialer, Endpoint};
 use pdns_net::{DohClient, Network, OdohClient};
-use serde::Deserialize;
-use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
 use crate::capture::Role;
-use crate::host::{Host, Program};
+use crate::host::{Host, Program, at_once, number_after};
 use crate::resolver::{Peer, Resolver};
-use crate::services::{CERTIFICATE, Services};
+use crate::services::Services;
+use crate::statistics::millis;
 use crate::workload::Site;
 
 pub(crate) const DEADLINE: Duration = Duration::from_secs(10);
@@ -82,7 +80,6 @@ pub(crate) struct Contender {
     pub(crate) user: Host,
     pub(crate) resolver: Arc<Resolver>,
     pub(crate) client: Arc<Client>,
-    pub(crate) runtime: Runtime,
     _proxy: Option<Program>,
 }
 
@@ -93,12 +90,8 @@ impl Contender {
         resolver: &Arc<Resolver>,
         proxy_flags: &str,
     ) -> Result<Self> {
-        Self::on(
-            services.network.host(Role::User)?,
-            services,
-            resolver,
-            proxy_flags,
-        )
+        let user = services.network.host(Role::User)?;
+        Self::on(user, services, resolver, proxy_flags)
     }
 
     /// Users at default flags. They start together, since each proxy takes a second to send its key.
@@ -109,14 +102,7 @@ impl Contender {
     ) -> Result<Vec<Self>> {
         let users = (0..count).map(|_| services.network.host(Role::User));
         let users = users.collect::<Result<Vec<_>>>()?;
-        std::thread::scope(|scope| {
-            let start = |user| scope.spawn(|| Self::on(user, services, resolver, ""));
-            let threads = Vec::from_iter(users.into_iter().map(start));
-            threads
-                .into_iter()
-                .map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)))
-                .collect()
-        })
+        at_once(users, |user| Self::on(user, services, resolver, ""))
     }
 
     fn on(
@@ -125,25 +111,21 @@ impl Contender {
         resolver: &Arc<Resolver>,
         proxy_flags: &str,
     ) -> Result<Self> {
-        let (address, runtime) = (resolver.host.address(), user.runtime()?);
-        let trust = Trust::ca_file(&services.network.folder().join(CERTIFICATE))?;
+        let (address, trust) = (resolver.host.address(), services.trust.clone());
         let url = Services::url(&resolver.host);
         let endpoint: Endpoint = url.parse()?;
         let mut proxy = None;
         let client = Arc::new(match resolver.peer {
             Some(Peer::Udp) => Client::Udp((address, 53).into()),
             Some(Peer::Dot) => Client::Dot(Network::default(), (address, 853).into()),
-            Some(Peer::Doh) => Client::Doh(Box::new(DohClient::new(pdns_https::Client::new(
-                endpoint,
-                trust,
-                Dialer::Direct,
-            )))),
-            Some(Peer::Odoh) => Client::Odoh(Box::new(OdohClient::new(
-                Services::url(&resolver.entrance).parse()?,
-                endpoint,
-                trust,
-                Dialer::Direct,
-            )?)),
+            Some(Peer::Doh) => {
+                let client = pdns_https::Client::new(endpoint, trust, Dialer::Direct);
+                Client::Doh(DohClient::new(client).into())
+            }
+            Some(Peer::Odoh) => {
+                let relay = Services::url(&resolver.entrance).parse()?;
+                Client::Odoh(OdohClient::new(relay, endpoint, trust, Dialer::Direct)?.into())
+            }
             None => {
                 let relays = resolver.relays.as_ref().map_or("", |it| &it.flags);
                 let flags = format!("--server {url} {relays} {proxy_flags}");
@@ -152,7 +134,7 @@ impl Contender {
             }
         });
         let keeper = Arc::clone(&client);
-        runtime.spawn(async move {
+        user.runtime.spawn(async move {
             if let Client::Odoh(client) = &*keeper {
                 client.keep_keys_fresh(|_| ()).await;
             }
@@ -166,22 +148,17 @@ impl Contender {
             user,
             resolver: Arc::clone(resolver),
             client,
-            runtime,
             _proxy: proxy,
         })
     }
 
     /// Waits until the proxy has its resolver's hot list, if there is one, and returns its length.
     pub(crate) fn await_hot_list(&self, services: &Services) -> Result<usize> {
-        #[derive(Deserialize)]
-        struct Status {
-            hot_names: usize,
-        }
         let start = Instant::now();
         loop {
             let published = Services::metric(&self.resolver.host, "pdns_hot_names")? as usize;
-            let status = services.tell_proxy(&self.user, "status --json")?;
-            let held = serde_json::from_str::<Status>(&status)?.hot_names;
+            let status = services.tell_proxy(&self.user, "status")?;
+            let held = number_after(&status, "\nhot list")? as usize;
             // The server may be a version ahead.
             if held >= published - published / 100 {
                 return Ok(held);
@@ -201,13 +178,13 @@ impl Contender {
         self.run(async move { client.ask("example.", RecordType::SOA).await.map(drop) })
     }
 
-    /// The time until all of `sites`, asked at once, have their right answers.
-    pub(crate) fn time(&self, sites: &[Site]) -> Result<Duration> {
+    /// The milliseconds until all of `sites`, asked at once, have their right answers.
+    pub(crate) fn time(&self, sites: &[Site]) -> Result<f64> {
         let (client, sites) = (Arc::clone(&self.client), sites.to_vec());
         self.run(async move {
             let start = Instant::now();
             try_join_all(sites.into_iter().map(|site| client.look_up(site))).await?;
-            Ok(start.elapsed())
+            Ok(millis(start.elapsed()))
         })
     }
 
@@ -216,8 +193,6 @@ impl Contender {
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        self.runtime
-            .block_on(self.runtime.spawn(work))?
-            .with_context(|| self.label.clone())
+        self.user.block_on(work).with_context(|| self.label.clone())
     }
 }

@@ -2,14 +2,18 @@
 
 use std::fs::File;
 use std::net::Ipv4Addr;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use hickory_proto::op::Message;
 use nix::sched::{CloneFlags, setns};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use tokio::net::UdpSocket;
 use tokio::runtime::{self, Runtime};
 
 /// Runs a script, and returns what it printed.
@@ -26,19 +30,45 @@ pub(crate) fn shell(folder: &Path, script: &str) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
+/// Does `work` for each item, each on a thread of its own.
+pub(crate) fn at_once<T: Send, U: Send>(
+    items: impl IntoIterator<Item = T>,
+    work: impl Fn(T) -> Result<U> + Sync,
+) -> Result<Vec<U>> {
+    std::thread::scope(|scope| {
+        let threads = Vec::from_iter(items.into_iter().map(|it| scope.spawn(|| work(it))));
+        let ends = threads.into_iter().map(|it| it.join());
+        ends.map(|it| it.unwrap_or_else(|panic| resume_unwind(panic)))
+            .collect()
+    })
+}
+
+pub(crate) fn namespace(host: u8) -> String {
+    format!("host{host}")
+}
+
+/// Its tasks end with its last clone.
 #[derive(Clone)]
 pub(crate) struct Host {
     pub(crate) number: u8,
     folder: PathBuf,
+    /// Its tasks' sockets belong to this host.
+    pub(crate) runtime: Arc<Runtime>,
 }
 
 impl Host {
-    pub(crate) fn new(number: u8, folder: PathBuf) -> Self {
-        Self { number, folder }
-    }
-
-    pub(crate) fn namespace(&self) -> String {
-        format!("host{}", self.number)
+    /// Makes the namespace, which is empty.
+    pub(crate) fn new(number: u8, folder: PathBuf) -> Result<Self> {
+        shell(&folder, &format!("ip netns add {}", namespace(number)))?;
+        let file = File::open(format!("/run/netns/{}", namespace(number)))?;
+        let enter = move || setns(&file, CloneFlags::CLONE_NEWNET).expect("we made the namespace");
+        let mut runtime = runtime::Builder::new_multi_thread();
+        let runtime = runtime.worker_threads(1).on_thread_start(enter);
+        Ok(Self {
+            number,
+            folder,
+            runtime: runtime.enable_all().build()?.into(),
+        })
     }
 
     pub(crate) fn address(&self) -> Ipv4Addr {
@@ -47,20 +77,16 @@ impl Host {
 
     /// Runs a command here, and returns what it printed.
     pub(crate) fn run(&self, command: &str) -> Result<String> {
-        shell(
-            &self.folder,
-            &format!("ip netns exec {} {command}", self.namespace()),
-        )
+        let name = namespace(self.number);
+        shell(&self.folder, &format!("ip netns exec {name} {command}"))
     }
 
     /// Starts a program here. It yields to the router, whose delays a busy core would stretch.
     pub(crate) fn start(&self, command: &str) -> Result<Program> {
-        let log = self.folder.join(format!("{}.log", self.namespace()));
+        let name = namespace(self.number);
+        let log = self.folder.join(format!("{name}.log"));
         let file = File::options().create(true).append(true).open(&log)?;
-        let script = format!(
-            "exec nice -n 15 ip netns exec {} {command}",
-            self.namespace()
-        );
+        let script = format!("exec nice -n 15 ip netns exec {name} {command}");
         let mut shell = Command::new("sh");
         shell
             .args(["-c", &script])
@@ -70,6 +96,13 @@ impl Host {
             child: shell.stdout(file.try_clone()?).stderr(file).spawn()?,
             log,
         })
+    }
+
+    /// [`Self::start`], and waits until it answers.
+    pub(crate) fn start_name_server(&self, command: &str) -> Result<Program> {
+        let mut program = self.start(command)?;
+        let probe = format!("dig +time=1 +tries=1 @{} . SOA", self.address());
+        self.wait_for(&probe, &mut program).map(|()| program)
     }
 
     /// Runs `probe` here until it succeeds.
@@ -95,20 +128,27 @@ impl Host {
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        let runtime = self.runtime()?;
-        runtime.block_on(runtime.spawn(work))?
+        self.runtime.block_on(self.runtime.spawn(work))?
     }
 
-    /// A runtime whose tasks' sockets belong to this host.
-    pub(crate) fn runtime(&self) -> Result<Runtime> {
-        let namespace = File::open(format!("/run/netns/{}", self.namespace()))?;
-        let enter =
-            move || setns(&namespace, CloneFlags::CLONE_NEWNET).expect("we made the namespace");
-        Ok(runtime::Builder::new_multi_thread()
-            .worker_threads(1)
-            .on_thread_start(enter)
-            .enable_all()
-            .build()?)
+    /// Serves DNS over UDP. A question that fails goes unanswered.
+    pub(crate) fn serve<F: Future<Output = Result<Message>> + Send + 'static>(
+        &self,
+        address: Ipv4Addr,
+        respond: impl Fn(Message) -> F + Send + 'static,
+    ) -> Result<()> {
+        let socket = self.block_on(async move { Ok(UdpSocket::bind((address, 53)).await?) })?;
+        let (socket, mut buffer) = (Arc::new(socket), [0; 1500]);
+        self.runtime.spawn(async move {
+            while let Ok((length, asker)) = socket.recv_from(&mut buffer).await {
+                let reply = Message::from_vec(&buffer[..length]).map(&respond);
+                let socket = Arc::clone(&socket);
+                tokio::spawn(async move {
+                    anyhow::Ok(socket.send_to(&reply?.await?.to_vec()?, asker).await?)
+                });
+            }
+        });
+        Ok(())
     }
 }
 

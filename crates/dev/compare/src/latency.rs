@@ -14,6 +14,12 @@ use crate::services::{HELD_QUESTIONS, Services};
 use crate::workload::{Site, Workload, held_lines};
 use crate::{plot, tables};
 
+const PEERS: [(Peer, &str); 4] = [
+    (Peer::Udp, "UDP"),
+    (Peer::Dot, "DoT"),
+    (Peer::Doh, "DoH"),
+    (Peer::Odoh, "ODoH"),
+];
 /// Between a client's lookups: long enough for TCP to count the connection as idle.
 const GAP: Duration = Duration::from_secs(1);
 /// For the acknowledgements that follow an answer.
@@ -30,8 +36,8 @@ pub(crate) fn run(
 ) -> Result<()> {
     eprintln!("starting the resolvers");
     let mut contenders = Vec::new();
-    for peer in [Peer::Udp, Peer::Dot, Peer::Doh, Peer::Odoh] {
-        let resolver = Resolver::peer(services, peer, peer.name(), HELD_QUESTIONS)?;
+    for (peer, label) in PEERS {
+        let resolver = Resolver::peer(services, peer, label, HELD_QUESTIONS)?;
         contenders.push(Contender::new(services, &resolver, "")?);
     }
     (services.network).file("names.txt", held_lines(workload.served(), "\n"))?;
@@ -43,12 +49,8 @@ pub(crate) fn run(
     for (label, mib) in [("PDNS", small), (&larger, large)] {
         let host = services.resolver_host()?;
         let server = services.full_server(&host, mib, &flags)?;
-        let resolver = Resolver::pdns(
-            label,
-            host,
-            server.into(),
-            Relays::start(services, HELD_QUESTIONS)?,
-        );
+        let relays = Relays::start(services, HELD_QUESTIONS)?;
+        let resolver = Resolver::pdns(label, host, server.into(), relays);
         let contender = Contender::new(services, &resolver, "")?;
         contender.await_hot_list(services)?;
         contenders.push(contender);
@@ -62,9 +64,7 @@ pub(crate) fn run(
     services.network.stop_capture();
     for burst in progress("bursts", &workload.bursts) {
         for (contender, outcome) in contenders.iter().zip(&mut outcomes) {
-            outcome
-                .burst_millis
-                .push(contender.time(burst)?.as_secs_f64() * 1000.0);
+            outcome.burst_millis.push(contender.time(burst)?);
         }
         std::thread::sleep(GAP);
     }
@@ -85,10 +85,7 @@ fn replay(
         ..Outcome::default()
     };
     let mut outcomes: Vec<_> = contenders.iter().map(begin).collect();
-    let logs = contenders
-        .iter()
-        .map(|contender| contender.resolver.log())
-        .collect::<Result<Vec<_>>>()?;
+    let logs: Result<Vec<_>> = contenders.iter().map(|it| it.resolver.log()).collect();
     let start = Instant::now();
     services.network.take_packets();
     for &site in progress("lookups", &workload.lookups) {
@@ -96,7 +93,7 @@ fn replay(
         for (asking, contender) in contenders.iter().enumerate() {
             let mut packets = services.network.take_packets();
             let earlier = packets.len();
-            let millis = contender.time(&[site])?.as_secs_f64() * 1000.0;
+            let millis = contender.time(&[site])?;
             std::thread::sleep(SETTLE);
             packets.extend(services.network.take_packets());
 
@@ -109,7 +106,7 @@ fn replay(
         }
         std::thread::sleep(GAP.saturating_sub(round.elapsed()));
     }
-    for ((contender, outcome), before) in contenders.iter().zip(&mut outcomes).zip(logs) {
+    for ((contender, outcome), before) in contenders.iter().zip(&mut outcomes).zip(logs?) {
         outcome.idle_bytes /= start.elapsed().as_secs_f64();
         outcome.seen.by_the_resolver.extend(sites_in(
             &contender.resolver.log()?.as_bytes()[before.len()..],
@@ -120,27 +117,21 @@ fn replay(
 
 fn sample(site: Site, millis: f64, contender: &Contender, packets: &[Packet]) -> Sample {
     let user = contender.user.number;
-    let sent = || packets.iter().filter(|packet| packet.from == user);
+    let mut sent = packets.iter().filter(|packet| packet.from == user);
     let received = packets.iter().filter(|packet| packet.to == user);
-    let is_answered = contender.resolver.peer.is_some()
-        || received.map(|packet| packet.bytes.len()).sum::<usize>() > LEAST_ANSWER_BYTES;
-    let is_proxy = contender.resolver.peer.is_none();
-    let route = if is_proxy && is_answered && sent().any(|packet| packet.to_role == Role::Relay) {
-        Route::Relayed
-    } else if is_answered {
-        Route::Resolver
-    } else {
-        Route::Hot
-    };
-    let bytes = if route == Route::Hot {
-        0
-    } else {
-        bytes_of(user, packets)
+    let received: usize = received.map(|packet| packet.bytes.len()).sum();
+    let route = match contender.resolver.peer {
+        None if received <= LEAST_ANSWER_BYTES => Route::Hot,
+        None if sent.any(|packet| packet.to_role == Role::Relay) => Route::Relayed,
+        _ => Route::Resolver,
     };
     Sample {
         millis,
         held: site.is_held(),
         route,
-        bytes,
+        bytes: match route {
+            Route::Hot => 0,
+            _ => bytes_of(user, packets),
+        },
     }
 }

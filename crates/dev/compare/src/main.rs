@@ -19,6 +19,7 @@ mod resolver;
 mod services;
 mod set_ups;
 mod spiral;
+mod statistics;
 mod tables;
 mod transports;
 mod tree;
@@ -97,7 +98,7 @@ impl Args {
 fn main() -> Result<()> {
     let args = Args::parse();
     let trial = args.quick || args.tuned_kernel;
-    let report = Report::new((!trial).then_some(args.manual.clone()));
+    let report = Report((!trial).then_some(args.manual.clone()));
     let bin = args.bin.canonicalize();
     let setup = Setup {
         bin: bin.with_context(|| format!("cannot find {} (--bin)", args.bin.display()))?,

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use tun_rs::{DeviceBuilder, SyncDevice};
 
 use crate::capture::{Packet, Role, WEB_HOST, ends};
-use crate::host::{Host, shell};
+use crate::host::{Host, namespace, shell};
 
 fn round_trip(ends: [Role; 2]) -> Duration {
     Duration::from_millis(match ends {
@@ -156,14 +156,14 @@ impl Network {
             (Role::Web, _) => (WEB_HOST, "198.19.0.0/16".into()),
             (_, number) => (number, format!("198.18.{number}.0/24")),
         };
-        let host = Host::new(number, self.folder().into());
-        let name = host.namespace();
+        let host = Host::new(number, self.folder().into())?;
+        let name = namespace(number);
         let device = DeviceBuilder::new()
             .name(&name)
             .build_sync()
             .context("cannot open /dev/net/tun")?;
         let script = format!(
-            "set -e; ip netns add {name}; ip link set {name} netns {name}
+            "set -e; ip link set {name} netns {name}
              ip -n {name} link set lo up; ip -n {name} link set {name} mtu 1500 txqueuelen 10000 up
              ip -n {name} address add {}/15 dev {name}
              ip -n {name} route add local {owned} dev lo",

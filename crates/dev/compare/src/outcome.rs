@@ -66,16 +66,10 @@ impl Outcome {
         }
     }
 
-    /// Every lookup's time, in order, with those that the local cache answers as zeros.
+    /// Every lookup's time, with those that the local cache answers as zeros.
     pub(crate) fn all_millis(&self, workload: &Workload) -> Vec<f64> {
         let local = self.samples.len() as f64 * workload.local_share / (1.0 - workload.local_share);
         let sent = self.samples.iter().map(|sample| sample.millis);
-        sorted(std::iter::repeat_n(0.0, local.round() as usize).chain(sent))
+        Vec::from_iter(sent.chain(std::iter::repeat_n(0.0, local.round() as usize)))
     }
-}
-
-pub(crate) fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
-    let mut values = Vec::from_iter(values);
-    values.sort_by(f64::total_cmp);
-    values
 }

@@ -30,7 +30,8 @@ pub(crate) fn latency(workload: &Workload, outcomes: &[Outcome]) -> Result<Strin
     let lines = shown.map(|outcome| {
         let millis = outcome.all_millis(workload);
         let within = |limit| {
-            100.0 * millis.partition_point(|&time| time <= limit) as f64 / millis.len() as f64
+            100.0 * millis.iter().filter(|&&time| time <= limit).count() as f64
+                / millis.len() as f64
         };
         let limits = (0..=2 * LONGEST as u32).map(|half| f64::from(half) / 2.0);
         (

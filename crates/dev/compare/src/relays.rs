@@ -3,14 +3,12 @@
 
 use std::net::Ipv4Addr;
 
-use anyhow::{Context, Result};
-use pdns_daemon::TlsFlags;
+use anyhow::Result;
 use pdns_testbed::dnscrypt::{Directory, Relay, configuration, stamp_in};
-use tokio::runtime::Runtime;
 
 use crate::capture::Role;
-use crate::host::Program;
-use crate::services::{CERTIFICATE, KEY, LOGGING, SERVER_NAME, Services};
+use crate::host::{Host, Program};
+use crate::services::{LOGGING, SERVER_NAME, Services};
 
 const OPERATORS: [[&str; 2]; 2] = [["anon-alpha", "alpha"], ["anon-beta", "beta"]];
 
@@ -20,13 +18,13 @@ pub(crate) struct Relays {
     /// Each Unbound, and its server.
     servers: Vec<[Program; 2]>,
     _relays: Vec<Relay>,
-    _runtimes: Vec<Runtime>,
+    _hosts: Vec<Host>,
 }
 
 impl Relays {
     /// Each Unbound holds the answers to the file of questions `held`.
     pub(crate) fn start(services: &Services, held: &str) -> Result<Self> {
-        let (mut servers, mut stamps, mut relays, mut runtimes) = (vec![], vec![], vec![], vec![]);
+        let (mut servers, mut stamps, mut relays, mut hosts) = (vec![], vec![], vec![], vec![]);
         for [relay, server] in OPERATORS {
             let host = services.resolver_host()?;
             let unbound =
@@ -43,32 +41,21 @@ impl Relays {
             servers.push([unbound, program]);
 
             let host = services.network.host(Role::Relay)?;
-            let (runtime, address) = (host.runtime()?, (host.address(), 443).into());
-            relays.push(
-                runtime.block_on(runtime.spawn(async move { Relay::start(relay, address) }))??,
-            );
-            runtimes.push(runtime);
+            let address = (host.address(), 443).into();
+            relays.push(host.block_on(async move { Relay::start(relay, address) })?);
+            hosts.push(host);
         }
-        let (host, folder) = (services.resolver_host()?, services.network.folder());
-        let files = TlsFlags {
-            tls_cert: Some(folder.join(CERTIFICATE)),
-            tls_key: Some(folder.join(KEY)),
-        };
-        let (tls, runtime) = (
-            files.load()?.context("there is no certificate")?,
-            host.runtime()?,
-        );
-        let site =
-            runtime.spawn(async move { Directory::start((host.address(), 443).into(), &tls) });
-        let directory = runtime.block_on(site)??;
+        let host = services.resolver_host()?;
+        let (address, tls) = ((host.address(), 443).into(), services.tls.clone());
+        let directory = host.block_on(async move { Directory::start(address, &tls) })?;
         let listed = relays.iter().map(|it| (it.name, it.stamp()));
         directory.publish(&directory, listed, stamps.into_iter(), 1);
-        runtimes.push(runtime);
+        hosts.push(host);
         Ok(Self {
             flags: directory.flags(SERVER_NAME).join(" "),
             servers,
             _relays: relays,
-            _runtimes: runtimes,
+            _hosts: hosts,
         })
     }
 

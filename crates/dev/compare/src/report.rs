@@ -41,13 +41,9 @@ impl Table {
 }
 
 /// The page to rewrite, if there is one.
-pub(crate) struct Report(Option<PathBuf>);
+pub(crate) struct Report(pub(crate) Option<PathBuf>);
 
 impl Report {
-    pub(crate) fn new(page: Option<PathBuf>) -> Self {
-        Self(page)
-    }
-
     pub(crate) fn table(&self, name: &str, table: &Table) -> Result<()> {
         self.text(name, &table.0)
     }

@@ -18,17 +18,6 @@ pub(crate) enum Peer {
     Odoh,
 }
 
-impl Peer {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Udp => "UDP",
-            Self::Dot => "DoT",
-            Self::Doh => "DoH",
-            Self::Odoh => "ODoH",
-        }
-    }
-}
-
 pub(crate) struct Resolver {
     pub(crate) label: String,
     /// `None` for PDNS.

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use pdns_daemon::{Tls, TlsFlags};
+use pdns_https::Trust;
 use pdns_wire::Manifest;
 use pdns_wire::http::MANIFEST_PATH;
 
@@ -37,15 +39,23 @@ pub(crate) struct Setup {
 pub(crate) struct Services {
     pub(crate) tree: Tree,
     pub(crate) network: Network,
+    /// The certificate, for the servers and the clients in this process.
+    pub(crate) tls: Tls,
+    pub(crate) trust: Trust,
     setup: Setup,
 }
 
 impl Services {
     pub(crate) fn new(network: Network, tree: Tree, setup: Setup) -> Result<Self> {
         let identity = rcgen::generate_simple_self_signed([SERVER_NAME.to_owned()])?;
-        network.file(CERTIFICATE, identity.cert.pem())?;
-        network.file(KEY, identity.signing_key.serialize_pem())?;
+        let certificate = network.file(CERTIFICATE, identity.cert.pem())?;
+        let files = TlsFlags {
+            tls_cert: Some(certificate.clone()),
+            tls_key: Some(network.file(KEY, identity.signing_key.serialize_pem())?),
+        };
         Ok(Self {
+            tls: files.load()?.context("there is no certificate")?,
+            trust: Trust::ca_file(&certificate)?,
             tree,
             network,
             setup,
@@ -94,23 +104,15 @@ impl Services {
              --server type=unixio,path={folder}/socket"
         ))?;
         host.wait_for(&format!("test -S {folder}/socket"), &mut tpm)?;
-        let program = self.pdns(
-            host,
-            "attested",
-            &format!("{flags} {}", Self::tpm_flag(host)),
-        )?;
-        Ok(vec![tpm, program])
+        let flags = format!("{flags} {}", Self::tpm_flag(host));
+        Ok(vec![tpm, self.pdns(host, "attested", &flags)?])
     }
 
     /// Writes the policy that accepts the server at `url` to the file `name`.
     pub(crate) fn inspect(&self, host: &Host, url: &str, name: &str) -> Result<PathBuf> {
         let program = self.program("attested");
-        self.network.file(
-            name,
-            host.run(&format!(
-                "{program} inspect {url} --policy --ca-file {CERTIFICATE}"
-            ))?,
-        )
+        let command = format!("{program} inspect {url} --policy --ca-file {CERTIFICATE}");
+        self.network.file(name, host.run(&command)?)
     }
 
     /// Starts one of our programs, and waits until it is ready.
@@ -160,11 +162,7 @@ impl Services {
         let config = self
             .network
             .file(&format!("unbound-{}.conf", host.number), config)?;
-        let mut program = host.start(&format!("unbound -d -c {}", config.display()))?;
-        host.wait_for(
-            &format!("dig +time=1 +tries=1 @{address} . SOA"),
-            &mut program,
-        )?;
+        let program = host.start_name_server(&format!("unbound -d -c {}", config.display()))?;
         host.run(&format!("dnsperf -s {address} -d {held} -q 200"))?;
         Ok(program)
     }

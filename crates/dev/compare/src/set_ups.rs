@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use futures_util::future::join_all;
 use pdns_attestation::{Guard, PublicKey, Role, Subscription, Visit};
-use pdns_https::{Dialer, Endpoint, Trust};
+use pdns_https::{Dialer, Endpoint};
 use pdns_net::{DotServer, Handshake};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use rand_distr::Exp;
@@ -15,10 +15,9 @@ use tokio::time::{sleep, timeout};
 
 use crate::contender::DEADLINE;
 use crate::host::{Host, Program};
-use crate::outcome::sorted;
 use crate::report::Table;
 use crate::services::Services;
-use crate::tables::quantile;
+use crate::statistics::{millis, quantile};
 
 /// New connections in a second.
 const RATES: [f64; 3] = [50.0, 150.0, 400.0];
@@ -30,7 +29,6 @@ pub(crate) fn run(
     user: &Host,
     resolver: &DotServer,
     own_policy: Guard,
-    trust: &Trust,
     quick: bool,
 ) -> Result<Table> {
     eprintln!("measuring three set-ups of attestation");
@@ -38,7 +36,7 @@ pub(crate) fn run(
     let mut table = Table::new(&format!(
         "ms until connected, median and 99% | {rates} | fetching the list beforehand"
     ));
-    let server = resolver.endpoint();
+    let (server, trust) = (resolver.endpoint(), &services.trust);
     let row = |guard: Guard| {
         let cell = |&rate: &f64| {
             let rounds = if quick { 16 } else { ROUNDS };
@@ -49,38 +47,25 @@ pub(crate) fn run(
                 failed => format!("{median:.0}, {slowest:.0}; {failed} failed"),
             })
         };
-        anyhow::Ok(
-            RATES
-                .iter()
-                .map(cell)
-                .collect::<Result<Vec<_>>>()?
-                .join(" | "),
-        )
+        let cells: Result<Vec<_>> = RATES.iter().map(cell).collect();
+        cells.map(|cells| cells.join(" | "))
     };
-    table.row(format!(
-        "a policy of the user's own | {} | ",
-        row(own_policy)?
-    ));
+    let cells = row(own_policy)?;
+    table.row(format!("a policy of the user's own | {cells} | "));
 
-    for (label, gives_verdicts) in [
-        ("references from the service", false),
-        ("verdicts from the service", true),
+    for (label, watch) in [
+        ("references from the service", String::new()),
+        ("verdicts from the service", format!("--watch {resolver}")),
     ] {
-        let watch = if gives_verdicts {
-            format!("--watch {resolver}")
-        } else {
-            String::new()
-        };
+        let gives_verdicts = !watch.is_empty();
         let (url, publisher, _programs) = service(services, &watch)?;
         let subscription = Arc::new(Subscription::new(url, publisher, trust.clone(), None));
         let guard = Guard::new(Role::Resolver, trust.clone()).subscription(subscription.clone());
         let (server, trust) = (server.clone(), trust.clone());
         let fetch = user.block_on(async move {
             let start = Instant::now();
-            let (list, fetch) = (
-                subscription.refresh(&Dialer::Direct).await?,
-                start.elapsed(),
-            );
+            let list = subscription.refresh(&Dialer::Direct).await?;
+            let fetch = start.elapsed();
             let visit = Visit::begin(Dialer::Direct.dial(&server).await?, &server, &trust).await?;
             ensure!(
                 list.vouches_for(&visit.identity()) == gives_verdicts,
@@ -96,10 +81,8 @@ pub(crate) fn run(
 /// A service whose references accept it and the resolver, and their publisher.
 fn service(services: &Services, flags: &str) -> Result<(Endpoint, PublicKey, Vec<Program>)> {
     let (host, program) = (services.resolver_host()?, services.program("attested"));
-    let (url, publisher) = (
-        Services::url(&host),
-        host.run(&format!("{program} publisher --key publisher.key"))?,
-    );
+    let url = Services::url(&host);
+    let publisher = host.run(&format!("{program} publisher --key publisher.key"))?;
     let sign = |policies| {
         host.run(&format!(
             "{program} sign --key publisher.key {policies} > references.toml"
@@ -115,19 +98,13 @@ fn service(services: &Services, flags: &str) -> Result<(Endpoint, PublicKey, Vec
     services.inspect(&host, &url, "service.toml")?;
     sign("resolver.toml service.toml")?;
     drop(programs.pop());
-    programs.push(services.pdns(
-        &host,
-        "attested",
-        &format!("{command} {}", Services::tpm_flag(&host)),
-    )?);
-    Ok((
-        url.parse()?,
-        publisher.parse().map_err(anyhow::Error::msg)?,
-        programs,
-    ))
+    let command = format!("{command} {}", Services::tpm_flag(&host));
+    programs.push(services.pdns(&host, "attested", &command)?);
+    let publisher = publisher.parse().map_err(anyhow::Error::msg)?;
+    Ok((url.parse()?, publisher, programs))
 }
 
-/// Milliseconds, sorted, for those of `rounds` connections that succeed. They arrive as a Poisson process.
+/// Milliseconds for those of `rounds` connections that succeed. They arrive as a Poisson process.
 async fn connect(guard: Guard, server: Endpoint, rate: f64, rounds: usize) -> Result<Vec<f64>> {
     let (mut rng, gaps, mut arrival) = (StdRng::seed_from_u64(1), Exp::new(rate)?, 0.0);
     let (guard, server) = (&guard, &server);
@@ -137,17 +114,17 @@ async fn connect(guard: Guard, server: Endpoint, rate: f64, rounds: usize) -> Re
         async move {
             sleep(arrival).await;
             let start = Instant::now();
-            timeout(DEADLINE, async {
+            let secure = async {
                 guard
                     .secure(Dialer::Direct.dial(server).await?, server)
                     .await
-            })
-            .await??;
-            anyhow::Ok(start.elapsed().as_secs_f64() * 1000.0)
+            };
+            timeout(DEADLINE, secure).await??;
+            anyhow::Ok(millis(start.elapsed()))
         }
     }));
     // Beyond its limit a server turns connections away, and that is a result. The first must work.
     let mut outcomes = join_all(connections).await.into_iter();
     let first = outcomes.next().transpose()?;
-    Ok(sorted(first.into_iter().chain(outcomes.flatten())))
+    Ok(Vec::from_iter(first.into_iter().chain(outcomes.flatten())))
 }

@@ -1,24 +1,14 @@
 //! The tables of the lookups.
 
-use crate::outcome::{Outcome, Route, Sample, sorted};
+use crate::outcome::{Outcome, Route, Sample};
 use crate::report::Table;
 use crate::resolver::Peer;
+use crate::statistics::{mean, median, quantile};
 use crate::workload::{BURST, LOOKUPS_A_DAY, Workload};
 
-pub(crate) fn quantile(sorted: &[f64], share: f64) -> f64 {
-    sorted
-        .get((sorted.len() as f64 * share) as usize)
-        .copied()
-        .unwrap_or(f64::NAN)
-}
-
-pub(crate) fn mean(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len() as f64
-}
-
-fn median(outcome: &Outcome, counts: impl Fn(&Sample) -> bool, of: impl Fn(&Sample) -> f64) -> f64 {
+fn typical(outcome: &Outcome, counts: fn(&Sample) -> bool, of: fn(&Sample) -> f64) -> f64 {
     let counted = outcome.samples.iter().filter(|sample| counts(sample));
-    quantile(&sorted(counted.map(of)), 0.5)
+    median(&Vec::from_iter(counted.map(of)))
 }
 
 fn is_hit(sample: &Sample) -> bool {
@@ -26,7 +16,7 @@ fn is_hit(sample: &Sample) -> bool {
 }
 
 pub(crate) fn latency(workload: &Workload, outcomes: &[Outcome]) -> Table {
-    let hit = |outcome| median(outcome, is_hit, |sample| sample.millis);
+    let hit = |outcome| typical(outcome, is_hit, |sample| sample.millis);
     let doh = outcomes
         .iter()
         .find(|outcome| outcome.peer == Some(Peer::Doh))
@@ -36,12 +26,12 @@ pub(crate) fn latency(workload: &Workload, outcomes: &[Outcome]) -> Table {
     ));
     for outcome in outcomes {
         let (all, hit) = (outcome.all_millis(workload), hit(outcome));
-        let miss = median(outcome, |sample| !sample.held, |sample| sample.millis);
-        let burst = quantile(&sorted(outcome.burst_millis.clone()), 0.5);
+        let miss = typical(outcome, |sample| !sample.held, |sample| sample.millis);
+        let burst = median(&outcome.burst_millis);
         table.row(format!(
             "{} | {:.1} | {:.1} | {:.1} | {hit:.1} | {:.2}× | {miss:.0} | {burst:.0} | {:.1}×",
             outcome.label,
-            quantile(&all, 0.5),
+            median(&all),
             mean(&all),
             quantile(&all, 0.9),
             hit / doh,
@@ -56,18 +46,10 @@ pub(crate) fn privacy(workload: &Workload, outcomes: &[Outcome]) -> Table {
         "of {} names | local cache | hot list | resolver | relayed miss | read on the path | by the resolver | by the TLD | by the zone's server",
         workload.lookups.len()
     ));
-    for Outcome {
-        label,
-        samples,
-        seen,
-        ..
-    } in outcomes
-    {
+    for outcome in outcomes {
+        let (label, samples, seen) = (&outcome.label, &outcome.samples, &outcome.seen);
         let share = |route| {
-            let count = samples
-                .iter()
-                .filter(|sample| sample.route == route)
-                .count();
+            let count = samples.iter().filter(|it| it.route == route).count();
             100.0 * (1.0 - workload.local_share) * count as f64 / samples.len() as f64
         };
         table.row(format!(
@@ -94,7 +76,7 @@ pub(crate) fn traffic(workload: &Workload, outcomes: &[Outcome]) -> Table {
         table.row(format!(
             "{} | {:.2} | {:.1} | {:.1}",
             outcome.label,
-            median(outcome, is_hit, |sample| sample.bytes as f64) / 1e3,
+            typical(outcome, is_hit, |sample| sample.bytes as f64) / 1e3,
             mean(&bytes) * (1.0 - workload.local_share) * f64::from(LOOKUPS_A_DAY) / 1e6,
             outcome.idle_bytes * 86_400.0 / 1e6
         ));

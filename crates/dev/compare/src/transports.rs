@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 
 use crate::capture::Role;
 use crate::host::{Host, number_after};
-use crate::outcome::sorted;
 use crate::report::{Report, Table, progress};
 use crate::services::{HELD_QUESTIONS, Services};
+use crate::statistics::median;
 use crate::workload::{Workload, held_lines};
 
 /// dnsperf's mode, its clients, and the queries on each connection if they are limited.
@@ -98,7 +98,7 @@ fn side_by_side(sides: [(&Host, Ipv4Addr); 2], load: Load, quick: bool) -> Resul
             rates.push(dnsperf(host, server, load, seconds)?);
         }
     }
-    Ok(rates.map(|rates| sorted(rates)[turns / 2]))
+    Ok(rates.map(|rates| median(&rates)))
 }
 
 /// Answers in a second.

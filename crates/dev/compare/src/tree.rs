@@ -136,10 +136,5 @@ fn serve<'a>(
         writeln!(config, "zone:\n name: {apex:?}\n zonefile: \"db.{apex}\"")?;
     }
     let config = network.file(&format!("nsd-{}.conf", host.number), config)?;
-    let mut program = host.start(&format!("nsd -d -c {}", config.display()))?;
-    host.wait_for(
-        &format!("dig +time=1 +tries=1 @{} . SOA", host.address()),
-        &mut program,
-    )?;
-    Ok(program)
+    host.start_name_server(&format!("nsd -d -c {}", config.display()))
 }

@@ -58,7 +58,7 @@ const REMOVAL_INTERVAL: Duration = Duration::from_millis(50);
 pub struct Browser(PathBuf);
 
 /// A browser that runs. Dropping it kills all its processes and removes its profile.
-pub(crate) struct Running {
+pub struct Running {
     leader: Child,
     folder: TempDir,
 }
@@ -93,7 +93,8 @@ impl Browser {
         !geteuid().is_root()
     }
 
-    pub(crate) fn start(&self) -> Result<(Running, DevTools)> {
+    /// Starts it on an empty page, with `more_flags` beside the usual ones.
+    pub fn start(&self, more_flags: &[&str]) -> Result<(Running, DevTools)> {
         let folder = TempDir::with_prefix("pdns-crawl-")
             .context("cannot make a profile for the browser; check TMPDIR")?;
         let mut profile = OsString::from("--user-data-dir=");
@@ -103,7 +104,7 @@ impl Browser {
         let leader = Command::new("/bin/sh")
             .args(["-c", MOVE_PIPE])
             .arg(&self.0)
-            .args(FLAGS)
+            .args(FLAGS.iter().chain(more_flags))
             .args((!Self::has_sandbox()).then_some("--no-sandbox"))
             .arg(profile)
             .arg("about:blank")

@@ -64,9 +64,9 @@ impl Crawler {
         tracing::info!("loaded {} of {total} sites", total - failed);
 
         let mut tally = Tally::default();
-        for (page, site) in sites.iter().enumerate() {
+        for site in sites {
             for host in progress.hosts(site) {
-                tally.add(page, host.clone());
+                tally.add(site, host.clone());
             }
         }
         Ok(tally)
@@ -77,7 +77,7 @@ impl Crawler {
         let mut attempts = 0;
         loop {
             attempts += 1;
-            let (running, mut devtools) = self.browser.start()?;
+            let (running, mut devtools) = self.browser.start(&[])?;
             let mut visit = Visit::new(site);
             let _ = timeout(START_TIME, begin(&mut visit, &mut devtools)).await;
             if visit.has_begun() {

@@ -4,6 +4,7 @@
 
 use std::io;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -12,16 +13,19 @@ use tokio::net::UnixStream;
 /// A longer message, such as a request for a huge `data:` URL, is passed over.
 const MAX_MESSAGE_BYTES: u64 = 16 << 20;
 
+/// What the browser is asked to do.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Call {
+pub struct Call {
     /// Comes back in the reply.
-    pub(crate) id: u64,
+    pub id: u64,
     /// The tab, frame or worker that is meant. Without one, it is the browser.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) session_id: Option<String>,
-    pub(crate) method: &'static str,
-    pub(crate) params: Value,
+    pub session_id: Option<String>,
+    /// Such as `Page.navigate`.
+    pub method: &'static str,
+    /// Its arguments, as an object.
+    pub params: Value,
 }
 
 /// A reply or an event, with the few fields that are of use. Those that it lacks are empty.
@@ -66,7 +70,8 @@ pub(crate) struct Evaluated {
     pub(crate) value: Vec<String>,
 }
 
-pub(crate) struct DevTools(BufReader<UnixStream>);
+/// Our end of a browser's pipe.
+pub struct DevTools(BufReader<UnixStream>);
 
 impl DevTools {
     pub(crate) fn new(pipe: std::os::unix::net::UnixStream) -> io::Result<Self> {
@@ -74,7 +79,8 @@ impl DevTools {
         Ok(Self(BufReader::new(UnixStream::from_std(pipe)?)))
     }
 
-    pub(crate) async fn send(&mut self, calls: Vec<Call>) -> io::Result<()> {
+    /// Sends them in order.
+    pub async fn send(&mut self, calls: Vec<Call>) -> io::Result<()> {
         let mut bytes = Vec::new();
         for call in calls {
             serde_json::to_writer(&mut bytes, &call)?;
@@ -83,8 +89,8 @@ impl DevTools {
         self.0.write_all(&bytes).await
     }
 
-    /// The next message that fits [`Message`]. It fails when the browser has ended.
-    pub(crate) async fn receive(&mut self) -> io::Result<Message> {
+    /// The next message that reads as an `M`. It fails when the browser has ended.
+    pub async fn receive<M: DeserializeOwned>(&mut self) -> io::Result<M> {
         loop {
             let mut bytes = Vec::new();
             let mut bounded = (&mut self.0).take(MAX_MESSAGE_BYTES);

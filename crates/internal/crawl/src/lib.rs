@@ -10,8 +10,9 @@ mod devtools;
 mod progress;
 mod visit;
 
-pub use self::browser::Browser;
+pub use self::browser::{Browser, Running};
 pub use self::crawler::Crawler;
+pub use self::devtools::{Call, DevTools};
 pub use self::progress::Progress;
 
 /// The entry point for this crate's parser.

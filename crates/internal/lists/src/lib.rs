@@ -1,8 +1,7 @@
 //! Lists of names. This crate is internal to PDNS: its API may change in any release.
 
-mod abridged;
 pub mod download;
-mod har;
+pub mod har;
 mod host;
 pub mod ranking;
 mod tally;

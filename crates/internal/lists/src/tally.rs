@@ -2,22 +2,25 @@
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, Hash};
+
+use crate::har::Requests;
 
 /// Which pages use which hosts.
 #[derive(Default)]
 pub struct Tally {
     /// Each host's place in the order of first appearance.
     places: HashMap<String, usize>,
-    /// A page's number and a host's place.
-    uses: HashSet<(usize, usize)>,
+    /// A page's hash and a host's place.
+    uses: HashSet<(u64, usize)>,
 }
 
 impl Tally {
     /// A page counts once for a host, however often it is added.
-    pub fn add(&mut self, page: usize, host: String) {
+    pub fn add(&mut self, page: impl Hash, host: String) {
         let next = self.places.len();
         let place = *self.places.entry(host).or_insert(next);
-        self.uses.insert((page, place));
+        self.uses.insert((self.uses.hasher().hash_one(page), place));
     }
 
     /// Each host and its number of pages: the most used first, and among equals the first seen.
@@ -30,5 +33,13 @@ impl Tally {
         hosts.sort_unstable_by_key(|&(_, place)| (Reverse(pages[place]), place));
         let counted = |(host, place): (_, usize)| (host, pages[place]);
         hosts.into_iter().map(counted).collect()
+    }
+}
+
+impl Requests for Tally {
+    type Time = Option<serde::de::IgnoredAny>;
+
+    fn request(&mut self, page: Option<String>, _: Self::Time, host: String) {
+        self.add(page, host);
     }
 }

@@ -1,6 +1,5 @@
 //! `pdns-server crawl`: its flags, and the ranking that it prints.
 
-use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -10,9 +9,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use pdns_crawl::{Browser, Crawler, Progress};
 use pdns_daemon::{Daemon, Flags, values};
-use pdns_dns::text::name_to_text;
 use pdns_lists::download::{Downloader, Source};
-use pdns_lists::ranking::{merge, read_once};
+use pdns_lists::ranking::{distinct_hosts, read_once};
 
 use crate::sources::list::Lookup;
 
@@ -75,11 +73,8 @@ impl Args {
             .iter()
             .map(|source| read_once(source, &downloader));
         let rankings = rankings.collect::<Result<Vec<_>>>()?;
-        let mut seen = HashSet::new();
-        let sites: Vec<_> = merge(&rankings, Some(false))
-            .filter(|name| !name.is_wildcard())
-            .map(|name| name_to_text(&name).trim_end_matches('.').to_owned())
-            .filter(|site| seen.insert(site.clone()))
+        let sites: Vec<_> = distinct_hosts(&rankings, Some(false))
+            .filter(|site| !site.starts_with('*'))
             .take(self.top.map_or(usize::MAX, NonZeroUsize::get))
             .collect();
         ensure!(

@@ -1,9 +1,10 @@
 //! Loads pages in Chromium, through each resolver in turn.
 
+use std::net::Ipv4Addr;
+
 use anyhow::{Context, Result};
 
 use super::page::Page;
-use super::stub;
 use super::web::Web;
 use super::world::World;
 use crate::contender::Contender;
@@ -32,8 +33,18 @@ pub(super) fn run(
 ) -> Result<Vec<Vec<f64>>> {
     let network = &world.services.network;
     shell(network.folder(), USE_OWN_MACHINE)?;
-    let mut peers = contenders.iter().filter(|it| it.resolver.peer.is_some());
-    peers.try_for_each(stub::start)?;
+    // The browser uses a DoH or ODoH client as it uses `pdns-proxy`: at port 53 of its own machine.
+    for peer in contenders.iter().filter(|it| it.resolver.peer.is_some()) {
+        let client = peer.client.clone();
+        peer.user.serve(Ipv4Addr::LOCALHOST, move |query| {
+            let client = client.clone();
+            async move {
+                let mut reply = client.exchange(&query).await?;
+                reply.metadata.id = query.metadata.id;
+                Ok(reply)
+            }
+        })?;
+    }
 
     let load = |page: usize, contender: &Contender| {
         world.prepare(contender)?;

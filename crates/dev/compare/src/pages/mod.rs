@@ -9,7 +9,6 @@ mod read;
 mod replay;
 mod round;
 mod site;
-mod stub;
 mod tables;
 mod web;
 mod world;
@@ -108,7 +107,7 @@ impl Plan {
     }
 
     fn measure(&self, world: &World, report: &Report) -> Result<()> {
-        let web = Web::start(&world.services.network, &self.loaded)?;
+        let web = Web::start(&world.services, &self.loaded)?;
         let round = |list, [loads, replays]: [&str; 2]| {
             // The browser goes first, so that the replay meets a resolver whose renewals are under way.
             let round = Round::start(world, list)?;

@@ -9,6 +9,8 @@ use super::domain;
 
 /// Hosts that a recording first requested within this of each other are taken to be independent.
 const STEP: Duration = Duration::from_millis(100);
+/// A host that is first requested later than this belongs to the visit, and not to the page's load.
+const LATEST_REQUEST: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Page {
@@ -24,6 +26,7 @@ impl Page {
         hosts.retain(|(host, _)| domain::of(host).is_some() && seen.insert(host.clone()));
         let start = hosts.first()?.1;
         hosts.iter_mut().for_each(|(_, time)| *time -= start);
+        hosts.retain(|&(_, time)| time <= LATEST_REQUEST);
         Some(Self { hosts })
     }
 

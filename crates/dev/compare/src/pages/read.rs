@@ -7,16 +7,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use chrono::{DateTime, Utc};
 use pdns_daemon::text;
-use pdns_lists::requested_host;
+use pdns_lists::{har, requested_host};
 use serde::Deserialize;
 
 use super::page::Page;
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
-/// A host that is first requested later than this belongs to the visit, and not to the page's load.
-const LATEST_REQUEST: Duration = Duration::from_secs(60);
-/// serde quotes a misplaced value, which may be a whole body.
-const REASON_CHARS: usize = 100;
 
 /// One line of a page list.
 #[derive(Deserialize)]
@@ -24,28 +20,18 @@ struct Row {
     hosts: Vec<(String, f64)>,
 }
 
-#[derive(Deserialize)]
-struct Har {
-    log: Log,
-}
+/// The requests of each page in a HAR file.
+#[derive(Default)]
+struct Recording(BTreeMap<Option<String>, Vec<(String, Duration)>>);
 
-#[derive(Deserialize)]
-struct Log {
-    entries: Vec<Entry>,
-}
+impl har::Requests for Recording {
+    type Time = DateTime<Utc>;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Entry {
-    /// Requests that belong to no page count as one page together.
-    pageref: Option<String>,
-    started_date_time: DateTime<Utc>,
-    request: Request,
-}
-
-#[derive(Deserialize)]
-struct Request {
-    url: String,
+    fn request(&mut self, page: Option<String>, started: Self::Time, host: String) {
+        let time = (started - DateTime::UNIX_EPOCH).to_std();
+        let requests = self.0.entry(page).or_default();
+        requests.extend(time.map(|time| (host, time)));
+    }
 }
 
 /// A file whose name ends in `.har` is a HAR file, and any other a page list.
@@ -64,67 +50,31 @@ pub(super) fn pages(files: &[PathBuf]) -> Result<Vec<Page>> {
 }
 
 fn read(file: &Path) -> Result<Vec<Page>> {
-    let text = text::read(file, MAX_FILE_BYTES)?;
-    match file
-        .extension()
-        .is_some_and(|it| it.eq_ignore_ascii_case("har"))
-    {
-        true => har(&text),
-        false => list(&text),
+    let extension = file.extension().unwrap_or_default();
+    if !extension.eq_ignore_ascii_case("har") {
+        return list(&text::read(file, MAX_FILE_BYTES)?);
     }
+    let Recording(pages) = har::read(text::utf8(text::open(file, MAX_FILE_BYTES)?), 0)?;
+    Ok(pages.into_values().filter_map(Page::new).collect())
 }
 
 fn list(text: &str) -> Result<Vec<Page>> {
     const ADVICE: &str = r#"unpack the file, and write each page as {"hosts": [["www.example.com", 0], ["cdn.example.net", 250]]}; a HAR file's name must end in .har"#;
     let mut pages = Vec::new();
-    for (above, line) in text.lines().enumerate() {
-        if line.trim().is_empty() {
-            continue;
-        }
-        let row: Row =
-            serde_json::from_str(line).map_err(|error| explain(&error, above, ADVICE))?;
+    for (line, number) in text.lines().zip(1..).filter(|it| !it.0.trim().is_empty()) {
+        let row: Row = serde_json::from_str(line)
+            .map_err(|it| anyhow!("line {number}, column {}: no page; {ADVICE}", it.column()))?;
         let mut requests = Vec::new();
         for (host, millis) in row.hosts {
             let time = Duration::try_from_secs_f64(millis / 1000.0).map_err(|_| {
-                anyhow!("line {}: {millis} is no time; write the milliseconds since the page's first request", above + 1)
+                anyhow!("line {number}: {millis} is no time; write the milliseconds since the page's first request")
             })?;
-            requests.extend(
-                requested_host(&format!("https://{}", host.trim())).map(|host| (host, time)),
-            );
+            let host = requested_host(&format!("https://{}", host.trim()));
+            requests.extend(host.map(|host| (host, time)));
         }
-        pages.extend(load(requests));
+        pages.extend(Page::new(requests));
     }
     Ok(pages)
-}
-
-fn har(text: &str) -> Result<Vec<Page>> {
-    const ADVICE: &str = "export the HAR file again from the browser's network panel";
-    let har: Har = serde_json::from_str(text).map_err(|error| explain(&error, 0, ADVICE))?;
-    let mut requests = BTreeMap::<_, Vec<_>>::new();
-    for entry in har.log.entries {
-        let time = (entry.started_date_time - DateTime::UNIX_EPOCH).to_std();
-        let request = requested_host(&entry.request.url).zip(time.ok());
-        requests.entry(entry.pageref).or_default().extend(request);
-    }
-    Ok(requests.into_values().filter_map(load).collect())
-}
-
-fn load(requests: Vec<(String, Duration)>) -> Option<Page> {
-    let visit = Page::new(requests)?;
-    Page::new(
-        visit
-            .hosts()
-            .iter()
-            .filter(|(_, time)| *time <= LATEST_REQUEST)
-            .cloned(),
-    )
-}
-
-fn explain(error: &serde_json::Error, lines_above: usize, advice: &str) -> anyhow::Error {
-    let message = error.to_string();
-    let (reason, _) = message.rsplit_once(" at line ").unwrap_or((&message, ""));
-    let (line, column) = (lines_above + error.line(), error.column());
-    anyhow!("line {line}, column {column}: {reason:.REASON_CHARS$}; {advice}")
 }
 
 #[cfg(test)]

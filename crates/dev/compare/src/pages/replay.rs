@@ -6,10 +6,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::future::{try_join_all, try_join3};
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::RecordType;
+use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::page::Page;
@@ -17,8 +18,10 @@ use super::site;
 use super::world::World;
 use crate::capture::{Packet, Role};
 use crate::contender::{Client, Contender};
+use crate::host::at_once;
 use crate::relays::Relays;
 use crate::report::progress_bar;
+use crate::statistics::millis;
 
 /// What a browser asks of each host.
 pub(super) const KINDS: [RecordType; 3] = [RecordType::A, RecordType::AAAA, RecordType::HTTPS];
@@ -29,7 +32,7 @@ const SETTLE: Duration = Duration::from_millis(50);
 
 pub(super) struct Visit {
     /// How long at least one of the page's names was unanswered.
-    pub(super) wait: Duration,
+    pub(super) wait_millis: f64,
     pub(super) bytes: usize,
     /// One for each name.
     pub(super) fates: Vec<Fate>,
@@ -73,39 +76,21 @@ pub(super) fn run(
         }
         conclude(contender, visits)
     };
-    std::thread::scope(|scope| {
-        let crowds = Vec::from_iter(crowds.iter().zip(&queues).map(|(crowd, queue)| {
-            let start = |user| scope.spawn(move || browse(user, &|| queue.lock().next().cloned()));
-            Vec::from_iter(crowd.iter().map(start))
-        }));
-        let mut results = Vec::new();
-        for users in crowds {
-            let mut visits = Vec::new();
-            for user in users {
-                visits.extend(
-                    user.join()
-                        .map_err(|_| anyhow!("a user's thread panicked"))??,
-                );
-            }
-            results.push(visits);
-        }
-        Ok(results)
+    at_once(crowds.iter().zip(&queues), |(crowd, queue)| {
+        let visits = at_once(crowd, |user| browse(user, &|| queue.lock().next().cloned()))?;
+        Ok(visits.into_iter().concat())
     })
 }
 
 /// A page's wait, and the user's packets meanwhile.
-type Trace = (Duration, Vec<Packet>);
+type Trace = (f64, Vec<Packet>);
 
 fn visit(world: &World, contender: &Contender, page: &Page) -> Result<Trace> {
     world.prepare(contender)?;
     std::thread::sleep(GAP);
     let network = &world.services.network;
     network.take_packets_of(&contender.user);
-    let (client, page, began) = (
-        Arc::clone(&contender.client),
-        page.clone(),
-        world.zones.began,
-    );
+    let (client, page, began) = (contender.client.clone(), page.clone(), world.began);
     let lookups = contender.run(async move {
         let start = tokio::time::Instant::now();
         let lookups = page.hosts().iter().map(|(name, time)| {
@@ -118,7 +103,8 @@ fn visit(world: &World, contender: &Contender, page: &Page) -> Result<Trace> {
         try_join_all(lookups).await?.into_iter().collect()
     })?;
     std::thread::sleep(SETTLE);
-    Ok((covered(lookups), network.take_packets_of(&contender.user)))
+    let packets = network.take_packets_of(&contender.user);
+    Ok((millis(covered(lookups)), packets))
 }
 
 /// From the questions to the last of their answers, which are checked.
@@ -151,16 +137,11 @@ fn covered(mut spans: Vec<Range<Instant>>) -> Duration {
 
 fn conclude(contender: &Contender, visits: Vec<(Trace, Page)>) -> Result<Vec<Visit>> {
     let resolver = &contender.resolver;
-    let relayed = resolver
-        .relays
-        .as_ref()
-        .map(Relays::log)
-        .transpose()?
-        .unwrap_or_default();
+    let relayed = (resolver.relays.as_ref()).map_or(Ok(String::new()), Relays::log)?;
     let relayed = asked_by(&relayed, Ipv4Addr::LOCALHOST);
     let log = resolver.log()?;
     let logged = asked_by(&log, contender.user.address());
-    let conclude = |((wait, packets), page): (Trace, Page)| {
+    let conclude = |((wait_millis, packets), page): (Trace, Page)| {
         let sent = || packets.iter().filter(|packet| packet.to_role != Role::User);
         let fate = |name| match name {
             _ if sent().any(|packet| packet.reveals(name)) => Fate::Clear,
@@ -175,7 +156,11 @@ fn conclude(contender: &Contender, visits: Vec<(Trace, Page)>) -> Result<Vec<Vis
             contender.label
         );
         let bytes = packets.iter().map(|packet| packet.bytes.len()).sum();
-        Ok(Visit { wait, bytes, fates })
+        Ok(Visit {
+            wait_millis,
+            bytes,
+            fates,
+        })
     };
     visits.into_iter().map(conclude).collect()
 }

@@ -1,12 +1,13 @@
 //! One list of names, the resolvers that hold it, and what pages cost through them.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
-use pdns_lists::ranking::listed_names;
+use itertools::Itertools;
+use pdns_lists::ranking::{Ranking, distinct_hosts};
 
 use super::page::Page;
 use super::replay::KINDS;
@@ -40,14 +41,10 @@ pub(super) struct List {
 
 impl List {
     pub(super) fn read(files: &[PathBuf]) -> Result<Self> {
-        let names = listed_names(files)?;
-        let names = names
-            .iter()
-            .map(|name| name.to_ascii().trim_end_matches('.').to_owned());
-        let mut seen = HashSet::new();
+        let rankings: Vec<_> = files.iter().map(|it| Ranking::open(it)).try_collect()?;
         Ok(Self {
             files: files.into(),
-            names: names.filter(|name| seen.insert(name.clone())).collect(),
+            names: distinct_hosts(&rankings, None).collect(),
         })
     }
 }
@@ -103,10 +100,7 @@ impl<'a> Round<'a> {
         let services = &self.world.services;
         let crowd = |resolver| Contender::crowd(services, resolver, users);
         let resolvers = self.resolvers(pages, &[LISTED_DOH, CACHED_DOH, LISTED_ODOH])?;
-        let crowds = resolvers
-            .iter()
-            .map(crowd)
-            .collect::<Result<Vec<Vec<_>>>>()?;
+        let crowds: Vec<Vec<_>> = resolvers.iter().map(crowd).try_collect()?;
         let idler = Contender::new(services, &resolvers[resolvers.len() - 1], "")?;
         crowds
             .iter()

@@ -2,9 +2,8 @@
 
 use super::replay::{Fate, Visit};
 use crate::contender::Contender;
-use crate::outcome::sorted;
 use crate::report::Table;
-use crate::tables::quantile;
+use crate::statistics::{median, quantile};
 
 /// What one resolver's users met.
 pub(super) struct Row {
@@ -16,11 +15,7 @@ pub(super) struct Row {
 
 pub(super) fn replay(rows: &[Row]) -> Table {
     let waits = |row: &Row| {
-        let millis = sorted(
-            row.visits
-                .iter()
-                .map(|visit| visit.wait.as_secs_f64() * 1e3),
-        );
+        let millis = Vec::from_iter(row.visits.iter().map(|visit| visit.wait_millis));
         [0.5, 0.9].map(|share| quantile(&millis, share))
     };
     let mut table = Table::new(
@@ -52,20 +47,19 @@ pub(super) fn replay(rows: &[Row]) -> Table {
 
 /// `millis` has each contender's time for each page.
 pub(super) fn browser(contenders: &[Contender], millis: &[Vec<f64>]) -> Table {
-    let median = |times: &[f64]| quantile(&sorted(times.iter().copied()), 0.5);
     let mut table = Table::new(
         "in Chromium | median load, ms | over DoH's | each page over itself through DoH: median | lowest | highest",
     );
     for (contender, times) in contenders.iter().zip(millis) {
-        let ratios = sorted(times.iter().zip(&millis[0]).map(|(time, base)| time / base));
+        let ratios = Vec::from_iter(times.iter().zip(&millis[0]).map(|(time, base)| time / base));
         table.row(format!(
             "{} | {:.0} | {:.2}× | {:.2}× | {:.2}× | {:.2}×",
             contender.label,
             median(times),
             median(times) / median(&millis[0]),
             median(&ratios),
-            ratios[0],
-            ratios[ratios.len() - 1],
+            quantile(&ratios, 0.0),
+            quantile(&ratios, 1.0),
         ));
     }
     table

@@ -6,18 +6,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use http::{HeaderValue, Request, Response, header};
-use pdns_daemon::TlsFlags;
 use pdns_net::bind_tcp;
 use pdns_net::https::{Body, Server, ServerLimits, typed};
 use serde_json::json;
-use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
 use super::page::Page;
 use crate::capture::Role;
 use crate::host::Host;
-use crate::network::Network;
-use crate::services::{CERTIFICATE, KEY};
+use crate::services::Services;
 
 /// For the browser's start and the page together, on a busy machine.
 const DEADLINE: Duration = Duration::from_secs(120);
@@ -35,17 +32,12 @@ pub(super) struct Web {
     host: Host,
     /// From each load, its milliseconds or the host that failed.
     outcomes: Receiver<String>,
-    _runtime: Runtime,
 }
 
 impl Web {
-    pub(super) fn start(network: &Network, pages: &[Page]) -> Result<Self> {
-        let host = network.host(Role::Web)?;
-        let files = TlsFlags {
-            tls_cert: Some(network.folder().join(CERTIFICATE)),
-            tls_key: Some(network.folder().join(KEY)),
-        };
-        let tls = files.load()?.context("no certificate")?.server_config();
+    pub(super) fn start(services: &Services, pages: &[Page]) -> Result<Self> {
+        let host = services.network.host(Role::Web)?;
+        let tls = services.tls.server_config();
         let (pages, (sender, outcomes)) = (Arc::<[Page]>::from(pages), channel());
         let handler = move |_, request: Request<Body>| {
             let path = request.uri().path();
@@ -59,20 +51,14 @@ impl Web {
             (response.headers_mut()).insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, anyone);
             std::future::ready(response)
         };
-        let runtime = host.runtime()?;
-        let listener =
-            runtime.block_on(runtime.spawn(async { bind_tcp(([0; 4], 443).into()) }))??;
-        runtime.spawn(async move {
+        let listener = host.block_on(async { Ok(bind_tcp(([0; 4], 443).into())?) })?;
+        host.runtime.spawn(async move {
             let server = Server::new(&tls, ServerLimits::default());
             server
                 .serve(listener, handler, CancellationToken::new())
                 .await;
         });
-        Ok(Self {
-            host,
-            outcomes,
-            _runtime: runtime,
-        })
+        Ok(Self { host, outcomes })
     }
 
     /// What to open for the page with this number. It needs no lookup, and leads on to the page.

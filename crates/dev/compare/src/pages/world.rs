@@ -1,15 +1,17 @@
 //! A DNS tree that has the pages' real names, and the state in which a user comes to each page.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
 use hickory_proto::rr::RecordType;
+use itertools::Itertools;
 
-use super::domain;
 use super::page::Page;
-use super::zones::Zones;
+use super::{domain, zones};
 use crate::capture::Role;
 use crate::contender::Contender;
 use crate::network::Network;
@@ -20,7 +22,7 @@ use crate::tree::Tree;
 const KNOWN_TLDS: usize = 3;
 
 pub(super) struct World {
-    pub(super) zones: Zones,
+    pub(super) began: Instant,
     pub(super) services: Services,
     /// One name that does not exist in each known TLD. Each costs a proxy one PIR query.
     pub(super) warm_ups: Vec<String>,
@@ -33,25 +35,21 @@ impl World {
         listed: impl Iterator<Item = &'a str>,
     ) -> Result<Self> {
         let network = Network::new()?;
-        let hosting = network.host(Role::Authority)?;
-        let zones = Zones::start(&hosting)?;
+        let (hosting, began) = (network.host(Role::Authority)?, Instant::now());
+        zones::serve(&hosting, began)?;
         let names = pages.iter().flat_map(Page::names).chain(listed);
         let apexes = BTreeSet::from_iter(names.filter_map(domain::of).map(|it| format!("{it}.")));
         let tree = Tree::above(&network, hosting, apexes.iter().map(String::as_str))?;
 
-        let mut counts = BTreeMap::<_, usize>::new();
-        for name in pages.iter().flat_map(Page::names) {
-            *counts
-                .entry(name.rsplit('.').next().unwrap_or(name))
-                .or_default() += 1;
-        }
-        let mut tlds = Vec::from_iter(counts);
-        tlds.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-        let warm_up = |(tld, _): &_| format!("before-the-page.{tld}.");
+        let names = pages.iter().flat_map(Page::names);
+        let tlds = names.filter_map(|name| name.rsplit('.').next()).counts();
+        let tlds =
+            (tlds.into_iter()).k_smallest_by_key(KNOWN_TLDS, |&(it, count)| (Reverse(count), it));
+        let warm_up = |(tld, _)| format!("before-the-page.{tld}.");
         Ok(Self {
-            zones,
+            began,
             services: Services::new(network, tree, setup)?,
-            warm_ups: tlds.iter().take(KNOWN_TLDS).map(warm_up).collect(),
+            warm_ups: tlds.map(warm_up).collect(),
         })
     }
 

@@ -3,12 +3,10 @@
 use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use hickory_proto::op::{Edns, Message, OpCode};
 use hickory_proto::rr::rdata::{NS, SOA};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
-use tokio::net::UdpSocket;
-use tokio::runtime::Runtime;
 
 use super::{domain, site};
 use crate::host::Host;
@@ -16,38 +14,13 @@ use crate::tree::{self, SERVER_LABEL};
 
 const DELEGATION_TTL: u32 = 86_400;
 
-/// It serves until it is dropped.
-pub(super) struct Zones {
-    pub(super) began: Instant,
-    _runtime: Runtime,
-}
-
-impl Zones {
-    pub(super) fn start(host: &Host) -> Result<Self> {
-        let (began, runtime, addresses) = (Instant::now(), host.runtime()?, tree::addresses(host));
-        runtime.block_on(runtime.spawn(async move {
-            for address in addresses {
-                tokio::spawn(serve(UdpSocket::bind((address, 53)).await?, address, began));
-            }
-            anyhow::Ok(())
-        }))??;
-        Ok(Self {
-            began,
-            _runtime: runtime,
-        })
+/// Serves at each address of `host`. The sites' times count from `began`.
+pub(super) fn serve(host: &Host, began: Instant) -> Result<()> {
+    for own in tree::addresses(host) {
+        let respond = move |query| answer(&query, own, began.elapsed()).context("no such zone");
+        host.serve(own, move |query| std::future::ready(respond(query)))?;
     }
-}
-
-async fn serve(socket: UdpSocket, own: Ipv4Addr, began: Instant) {
-    let mut buffer = [0; 1500];
-    while let Ok((length, client)) = socket.recv_from(&mut buffer).await {
-        let query = Message::from_vec(&buffer[..length]).ok();
-        let reply = query.and_then(|query| answer(&query, own, began.elapsed())?.to_vec().ok());
-        if let Some(reply) = reply {
-            // A reply that cannot leave is lost, as on any link.
-            let _ = socket.send_to(&reply, client).await;
-        }
-    }
+    Ok(())
 }
 
 /// Every name has IPv4 addresses, and no other type.

@@ -1,6 +1,8 @@
 //! Makes one order of several rankings.
 
 use hickory_proto::rr::Name;
+use itertools::Itertools;
+use pdns_dns::text::name_to_text;
 
 use super::read::Ranking;
 
@@ -27,6 +29,12 @@ pub fn merge<'a>(
         let twin = twin.and_then(|name| name.prepend_label(b"www".as_slice()).ok());
         name.into_iter().chain(twin)
     })
+}
+
+/// The same as text with no final dot, and without repeats.
+pub fn distinct_hosts(rankings: &[Ranking], www: Option<bool>) -> impl Iterator<Item = String> {
+    let text = |name| name_to_text(&name).trim_end_matches('.').to_owned();
+    merge(rankings, www).map(text).unique()
 }
 
 fn is_registrable(name: &str) -> bool {

@@ -10,6 +10,6 @@ mod row;
 mod source;
 mod spool;
 
-pub use self::merge::merge;
+pub use self::merge::{distinct_hosts, merge};
 pub use self::read::Ranking;
-pub use self::source::{Loaded, Publish, Sources, listed_names, read_once};
+pub use self::source::{Loaded, Publish, Sources, read_once};

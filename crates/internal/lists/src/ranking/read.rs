@@ -1,6 +1,9 @@
 //! Reads one list of names: typed by hand, a ranking as it is published, or a HAR file.
 
+use std::env::temp_dir;
+use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use pdns_daemon::text::{each_line, utf8};
@@ -8,6 +11,7 @@ use pdns_daemon::text::{each_line, utf8};
 use super::archive::unpacked;
 use super::order::{Meaning, Numbers};
 use super::row::{Columns, Splitter, is_blank, row};
+use super::spool::spool;
 use crate::har;
 use crate::tally::Tally;
 
@@ -40,6 +44,18 @@ pub struct Ranking {
 }
 
 impl Ranking {
+    /// Reads a file or a pipe, and logs how it was read.
+    pub fn open(path: &Path) -> Result<Self> {
+        let shown = path.display();
+        let file = File::open(path).with_context(|| format!("cannot read {shown} (--names)"))?;
+        let read = || match file.metadata()?.is_file() {
+            true => Self::read(file),
+            false => Self::read(spool(file, &temp_dir())?),
+        };
+        let ranking = read().with_context(|| format!("cannot use {shown} (--names)"));
+        ranking.inspect(|ranking| ranking.report(&shown))
+    }
+
     /// It goes through the file twice, so that one beyond a limit is refused before it takes memory.
     pub fn read(mut file: impl Read + Seek) -> Result<Self> {
         let mut head = Vec::new();
@@ -55,7 +71,7 @@ impl Ranking {
         let tally = unpacked(&mut file, |text| {
             let mut text = utf8(text);
             text.read_exact(&mut vec![0; start])?;
-            har::read(&head[..start], text)
+            har::read(text, head[..start].lines().count())
         });
         Ok(Self::from_tally(tally?))
     }

@@ -1,8 +1,6 @@
 //! Where lists come from, and when they are read again.
 
 use std::env::temp_dir;
-use std::fs::File;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::download::{Downloader, Source, shown};
@@ -23,16 +21,10 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(900);
 /// While a list is missing, the pause begins at this and doubles.
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 
-/// The names that a server with default flags lists from these files, most popular first.
-pub fn listed_names(files: &[PathBuf]) -> Result<Vec<Name>> {
-    let rankings = files.iter().map(|file| read_file(file));
-    Ok(merge(&rankings.collect::<Result<Vec<_>>>()?, None).collect())
-}
-
 /// Reads the file, or downloads the list and keeps no copy. It blocks.
 pub fn read_once(source: &Source, downloader: &Downloader) -> Result<Ranking> {
     let url = match source {
-        Source::File(path) => return read_file(path),
+        Source::File(path) => return Ranking::open(path),
         Source::Url(url) => url,
     };
     let body = downloader.open(url, MAX_BYTES);
@@ -71,7 +63,7 @@ impl Sources {
     /// Reads the files among `sources`.
     pub fn read_files(sources: &[Source]) -> Result<Vec<Ranking>> {
         let read = |source: &Source| match source {
-            Source::File(path) => Some(read_file(path)),
+            Source::File(path) => Some(Ranking::open(path)),
             Source::Url(_) => None,
         };
         sources.iter().filter_map(read).collect()
@@ -142,15 +134,4 @@ impl Loaded {
         let is_whole = !self.remotes.iter().any(|remote| remote.is_lost);
         (self.sources.publish)(&mut names, is_whole);
     }
-}
-
-fn read_file(path: &Path) -> Result<Ranking> {
-    let file =
-        File::open(path).with_context(|| format!("cannot read {} (--names)", path.display()))?;
-    let read = || match file.metadata()?.is_file() {
-        true => Ranking::read(file),
-        false => Ranking::read(spool(file, &temp_dir())?),
-    };
-    let ranking = read().with_context(|| format!("cannot use {} (--names)", path.display()));
-    ranking.inspect(|ranking| ranking.report(&path.display()))
 }

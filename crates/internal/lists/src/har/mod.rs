@@ -4,17 +4,17 @@
 //! request counts whatever became of it: a name that does not resolve is still asked for, and what
 //! one browser blocks, another loads.
 
+mod abridged;
+
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
 use std::io::{BufReader, Read};
 
 use anyhow::{Result, anyhow};
-use serde::de::{Error, SeqAccess, Visitor};
+use serde::de::{DeserializeOwned, Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::abridged::Abridged;
+use self::abridged::Abridged;
 use crate::host::requested_host;
-use crate::tally::Tally;
 
 /// A browser writes more than a kilobyte for each, so no file of 1 GiB has as many.
 const MAX_REQUESTS: usize = 1_000_000;
@@ -23,23 +23,33 @@ const REASON_CHARS: usize = 100;
 /// The JSON begins within this many lines, after any note that its owner added.
 const TITLE_LINES: usize = 10;
 
-#[derive(Deserialize)]
-struct Har {
-    log: Log,
+/// What is made of a file's requests. It is given each as it comes.
+pub trait Requests: Default {
+    /// How a request's `startedDateTime` is read.
+    type Time: DeserializeOwned;
+
+    /// Takes a request that costs a lookup. Those that belong to no page are one page together.
+    fn request(&mut self, page: Option<String>, started: Self::Time, host: String);
 }
 
 #[derive(Deserialize)]
-#[serde(expecting = "an object")]
-struct Log {
-    #[serde(deserialize_with = "tally_of_entries")]
-    entries: Tally,
+#[serde(bound = "R: Requests")]
+struct Har<R> {
+    log: Log<R>,
 }
 
 #[derive(Deserialize)]
-#[serde(expecting = "an object")]
-struct Entry {
-    /// Requests that belong to no page count as one page together.
+#[serde(expecting = "an object", bound = "R: Requests")]
+struct Log<R> {
+    #[serde(deserialize_with = "each_entry")]
+    entries: R,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object", rename_all = "camelCase")]
+struct Entry<Time> {
     pageref: Option<String>,
+    started_date_time: Time,
     request: Request,
 }
 
@@ -66,31 +76,29 @@ pub(crate) fn find(text: &str) -> Option<usize> {
     None
 }
 
-/// `json` follows the title, which ends where [`find`] says.
-pub(crate) fn read(title: &str, json: impl Read) -> Result<Tally> {
-    let har: Har = serde_json::from_reader(BufReader::new(Abridged::new(json)))
-        .map_err(|error| explain(error, title.lines().count()))?;
+/// Reads `json`, which is UTF-8. An error's line counts `lines_above` it.
+pub fn read<R: Requests>(json: impl Read, lines_above: usize) -> Result<R> {
+    let har: Har<R> = serde_json::from_reader(BufReader::new(Abridged::new(json)))
+        .map_err(|error| explain(error, lines_above))?;
     Ok(har.log.entries)
 }
 
-/// Counts each entry as it comes, and keeps none.
-fn tally_of_entries<'de, D: Deserializer<'de>>(entries: D) -> Result<Tally, D::Error> {
-    struct Entries;
-    impl<'de> Visitor<'de> for Entries {
-        type Value = Tally;
+fn each_entry<'de, D: Deserializer<'de>, R: Requests>(entries: D) -> Result<R, D::Error> {
+    struct Entries<R>(R);
+    impl<'de, R: Requests> Visitor<'de> for Entries<R> {
+        type Value = R;
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
             f.write_str("a list of requests")
         }
 
-        fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<Tally, A::Error> {
-            let (mut tally, pages) = (Tally::default(), RandomState::new());
+        fn visit_seq<A: SeqAccess<'de>>(mut self, mut entries: A) -> Result<R, A::Error> {
             for _ in 0..=MAX_REQUESTS {
-                let Some(Entry { pageref, request }) = entries.next_element()? else {
-                    return Ok(tally);
+                let Some(entry) = entries.next_element::<Entry<R::Time>>()? else {
+                    return Ok(self.0);
                 };
-                if let Some(host) = request.host {
-                    tally.add(pages.hash_one(pageref) as usize, host);
+                if let Some(host) = entry.request.host {
+                    self.0.request(entry.pageref, entry.started_date_time, host);
                 }
             }
             Err(Error::custom(format_args!(
@@ -98,7 +106,7 @@ fn tally_of_entries<'de, D: Deserializer<'de>>(entries: D) -> Result<Tally, D::E
             )))
         }
     }
-    entries.deserialize_seq(Entries)
+    entries.deserialize_seq(Entries(R::default()))
 }
 
 /// Takes the URL as bytes, since a long one has been cut, perhaps inside a character.
@@ -141,9 +149,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::Tally;
 
     fn read(text: &str, start: usize) -> Result<Tally> {
-        super::read(&text[..start], &text.as_bytes()[start..])
+        super::read(&text.as_bytes()[start..], text[..start].lines().count())
     }
 
     #[test]
@@ -160,7 +169,7 @@ mod tests {
             assert_eq!(read(&har, 0).unwrap().ranked().len(), 2);
         }
         let endless = br#"{"deep": "#.chain(std::io::repeat(b'['));
-        let error = super::read("", endless).err().unwrap();
+        let error = super::read::<Tally>(endless, 0).err().unwrap();
         assert!(error.to_string().contains("nests deeper"), "{error}");
     }
 
