@@ -3,7 +3,7 @@
 use pdns_client::Error;
 
 /// Whether the server answers, but not on the terms that the user has set: with a key that
-/// no pin fits, to another token, or in a weaker protocol. Waiting does not mend that, so it is never
+/// no pin fits, to another token, or in another protocol. Waiting does not mend that, so it is never
 /// an outage. An authority's certificate that fails is one: a hotspot or a lapse causes that.
 pub(crate) fn is_in_set_up(error: &Error) -> bool {
     match error {

@@ -50,7 +50,6 @@ pub(super) fn read_to_serve(args: &Args) -> Result<resolver::Settings> {
         trust: flags.trust_unless(&args.pin)?.despite_slow_clock(&clock),
         token: args.token_file.as_deref().map(token).transpose()?,
         hot_budget: args.hot_budget,
-        min_protocol: args.min_protocol,
         timing: Timing {
             outage_after: args.outage_after,
             cover: args.cover,

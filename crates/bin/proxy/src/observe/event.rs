@@ -20,8 +20,8 @@ pub(crate) enum Event<'a> {
     Traffic(u64),
     /// A server has this trouble, or none.
     Server(usize, Option<Error>),
-    /// The protocol spoken with a server, while it is connected.
-    Protocol(usize, Option<u8>),
+    /// Whether a server has the key, and a connection.
+    Connected(usize, bool),
     /// Whether a slot held its name.
     Slot(bool),
     /// How many of a server's slots have failed under this key, and whether all are now ignored.

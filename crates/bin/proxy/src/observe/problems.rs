@@ -10,11 +10,13 @@ use super::event::Event;
 use super::hit_rate::HitRate;
 use crate::fault;
 
+/// The PIR protocol, as `status` shows it.
+const PROTOCOL: u8 = 2;
 /// A flapping link gets one line in this time.
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
 const FAULTY: &str = "the resolver is faulty or dishonest";
 const IGNORED: &str = "so many slots have failed their check that no answer is believed until the key is renewed, within a day; choose another resolver";
-const MISCONFIGURED: &str = "lookups fail, since no resolver fits the pin, the token or --min-protocol; ask its operator for a new link, or on a hotspot run `pdns-proxy portal`";
+const MISCONFIGURED: &str = "lookups fail, since no resolver fits the pin, the token or the PIR protocol; ask its operator for a new link, or on a hotspot run `pdns-proxy portal`";
 const COLLAPSED: &str = "the hit rate has collapsed: the resolver may be forcing misses; ask its operator, or choose another";
 const EXAMINE: &str = "run `pdns-proxy doctor` to find the cause";
 
@@ -86,7 +88,9 @@ impl Problems {
             Event::Checks(server, count, ignored) => {
                 self.servers[server].set_checks(count, ignored)
             }
-            Event::Protocol(server, number) => self.servers[server].status.protocol = number,
+            Event::Connected(server, is) => {
+                self.servers[server].status.protocol = is.then_some(PROTOCOL)
+            }
             Event::Slot(is_hit) => self.hit_rate.record(is_hit),
             Event::Portal(time) => self.portal = time.map(|time| (Stopwatch::start(), time)),
             Event::Unanswered(_, is_first) => self.outages.names += u64::from(is_first),

@@ -19,7 +19,7 @@ pub(crate) const OUTAGE: Note = new(23, "no PDNS resolver answers");
 pub(crate) const SPOILED: Note = new(23, "the PDNS resolver's answer failed its check");
 pub(crate) const UNSUITABLE: Note = new(
     23,
-    "no PDNS resolver fits the pin, the token or --min-protocol; run `pdns-proxy doctor`",
+    "no PDNS resolver fits the pin, the token or the PIR protocol; run `pdns-proxy doctor`",
 );
 pub(crate) const FORWARD_FAILED: Note = new(
     23,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use hickory_proto::rr::{Name, RecordType};
-use pdns_client::{Client, Error, Protocol, Reading};
+use pdns_client::{Client, Error, Reading};
 use pdns_https::Clock;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::sleep_until;
@@ -114,13 +114,13 @@ impl Driver {
             self.observer.note(Event::Traffic(bytes));
             let (count, is_ignored) = (client.failed_checks(), client.is_ignoring_answers());
             self.observer.note(Event::Checks(server, count, is_ignored));
-            let protocol = client.protocol().map(Protocol::number);
-            self.observer.note(Event::Protocol(server, protocol));
+            let is_connected = client.is_connected();
+            self.observer.note(Event::Connected(server, is_connected));
             if let Some(theirs) = client.resolver_time() {
                 let theirs = UNIX_EPOCH + Duration::from_secs(theirs.as_secs().into());
                 self.clock.compare(theirs);
             }
-            if protocol.is_none() {
+            if !is_connected {
                 self.policy.disconnected(server, now);
             }
             if bytes > 0 && client.is_uploading_key() {

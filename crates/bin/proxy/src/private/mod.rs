@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use hickory_proto::op::Message;
 use hickory_proto::rr::{Name, RecordType};
-use pdns_client::{Client, Dialer, Endpoint, Error, Protocol, Trust};
+use pdns_client::{Client, Dialer, Endpoint, Error, Trust};
 use pdns_https::Clock;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -26,7 +26,6 @@ pub(crate) struct Settings {
     pub(crate) trust: Trust,
     pub(crate) token: Option<String>,
     pub(crate) hot_budget: u64,
-    pub(crate) min_protocol: Protocol,
     pub(crate) timing: Timing,
     /// It is told the resolvers' times.
     pub(crate) clock: Clock,
@@ -50,7 +49,6 @@ impl Private {
             let meter = Arc::<AtomicU64>::default();
             let builder = Client::builder(server, settings.trust.clone())
                 .dialer(Dialer::Metered(dialer.clone().into(), Arc::clone(&meter)))
-                .min_protocol(settings.min_protocol)
                 .hot_budget(settings.hot_budget);
             let builder = settings
                 .token

@@ -229,7 +229,6 @@ mod tests {
                 trust: pdns_https::Trust::pins([]),
                 token: None,
                 hot_budget: 0,
-                min_protocol: pdns_client::Protocol::V2,
                 timing: private::Timing {
                     outage_after: Duration::from_secs(10),
                     cover: None,

@@ -11,7 +11,6 @@ use clap::Parser;
 use hickory_proto::rr::Name;
 use ipnet::IpNet;
 use pdns_attestation::PublicKey;
-use pdns_client::Protocol;
 use pdns_daemon::{Flags, TlsFlags, values};
 use pdns_https::{Endpoint, Pin};
 use pdns_lists::download::Source;
@@ -19,7 +18,7 @@ use pdns_net::DotServer;
 
 pub(super) use self::command::{Command, ForwardCommand, LogFlags, OwnRule, Setup};
 use self::parse::{
-    DNS_PORT, budget, cache_size, cover, dns64, forward, log_size, on_miss, outage_after, protocol,
+    DNS_PORT, budget, cache_size, cover, dns64, forward, log_size, on_miss, outage_after,
 };
 pub(super) use self::parse::{OnMiss, OnOutage, Rebinding, Shortcut};
 use crate::miss::DirectoryKey;
@@ -133,10 +132,6 @@ pub(super) struct Args {
     /// Send one PIR query in each such interval, real or dummy, and none between
     #[arg(long, global = true, value_name = "TIME", value_parser = cover)]
     pub(super) cover: Option<Duration>,
-
-    /// The oldest PIR protocol to speak; if no resolver offers it, lookups fail
-    #[arg(long, global = true, value_name = "N", default_value = "2", value_parser = protocol)]
-    pub(super) min_protocol: Protocol,
 
     /// The most traffic that the hot list may cost in a day; 0 turns it off
     #[arg(long, global = true, value_name = "SIZE", default_value = "100MB", value_parser = budget)]

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use hickory_proto::rr::{Name, RecordType};
-use pdns_client::Protocol;
 use pdns_daemon::values;
 use pdns_dns::text::{parse_name, parse_type};
 
@@ -105,11 +104,6 @@ pub(super) fn dns64(text: &str) -> Result<Dns64, String> {
         "auto" => Ok(Dns64::Auto),
         prefix => (prefix.parse().map(Dns64::Fixed)).map_err(|error| format!("{error}, or auto")),
     }
-}
-
-pub(super) fn protocol(text: &str) -> Result<Protocol, &'static str> {
-    let protocol = text.parse().ok().and_then(Protocol::from_number);
-    protocol.ok_or("the protocols are 1 and 2")
 }
 
 pub(super) fn forward(text: &str) -> Result<(Name, SocketAddr), String> {

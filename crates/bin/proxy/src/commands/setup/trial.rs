@@ -69,7 +69,7 @@ async fn hit(args: &Args, link: &Link, server: Endpoint, resolver: &Resolver) ->
     let look_up = async |trust| {
         let builder = Client::builder(server.clone(), trust).dialer(resolver.dialer.clone());
         let builder = link.token.iter().fold(builder, |it, token| it.token(token));
-        is_sound(builder.min_protocol(args.min_protocol).build()?).await
+        is_sound(builder.build()?).await
     };
     if let Some(trust) = link.has_authority.then(|| args.flags.trust()).transpose()? {
         match look_up(trust.despite_slow_clock(&resolver.clock)).await {
