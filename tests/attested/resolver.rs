@@ -2,7 +2,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use pdns_client::{Client, Lookup};
-use pdns_testbed::{Program, Tpm, eventually, name};
+use pdns_testbed::{Program, Tpm, Wiretap, eventually, name};
 use tokio::process::Command;
 
 use crate::world::{HOST, World, dot, run};
@@ -92,6 +92,33 @@ async fn under_mix_a_hit_is_held_back_and_names_are_handed_over_as_claimed() -> 
         matches!(client.lookup(&wanted).await.ok()?.lookup, Lookup::Hit(_)).then_some(())
     })
     .await
+}
+
+/// The names that wait are in a hash set, whose buckets the host can see being used.
+#[tokio::test]
+async fn a_hit_in_the_scanned_cache_is_not_noted_for_the_handover() -> Result<()> {
+    let (world, tpm) = (World::start().await?, Tpm::start().await?);
+    let tap = Wiretap::start(&world.certificate, &world.server.url(HOST))?;
+    let flags = ["--resolver", &tap.url(HOST), "--batch-interval=1s"];
+    let resolver = world.resolver(&tpm, &flags).await?;
+    let mut sent = String::new();
+    for (labels, miss) in [
+        (&["oncology"][..], "oncology"),
+        (&["oncology", "surgery"], "surgery"),
+    ] {
+        for label in labels {
+            assert!(dig(&world, &resolver, label).await?.contains("192.0.2.1"));
+        }
+        eventually("the miss is handed over", async || {
+            for (request, _) in tap.take() {
+                sent += &String::from_utf8_lossy(request.body());
+            }
+            sent.contains(miss).then_some(())
+        })
+        .await?;
+    }
+    assert_eq!(sent.matches("oncology").count(), 1);
+    Ok(())
 }
 
 #[tokio::test]

@@ -1,14 +1,14 @@
 //! The command line, which is also the configuration file.
 
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use pdns_attestation::{AttestFlags, Kind, List, PublicKey};
-use pdns_daemon::{Flags, TlsFlags, values};
+use pdns_daemon::values::{self, DAY, duration_in};
+use pdns_daemon::{Flags, TlsFlags};
 use pdns_https::{Endpoint, Pin};
 use pdns_net::DotServer;
-use pdns_oblivious::HandoverFlags;
+use pdns_upstream::HandoverFlags;
 
 /// A DoT resolver that proves what it runs, and the tools around it
 #[derive(clap::Parser)]
@@ -126,7 +126,7 @@ pub(crate) struct SignArgs {
     #[arg(long, value_name = "FILE")]
     pub(crate) key: PathBuf,
     /// How long they are believed; a dishonest service can hide a revocation for so long
-    #[arg(long, value_name = "TIME", default_value = "7days", value_parser = validity)]
+    #[arg(long, value_name = "TIME", default_value = "7days", value_parser = values::seconds::<60, { 365 * DAY }>)]
     pub(crate) valid: Duration,
 }
 
@@ -160,26 +160,12 @@ fn moment(text: &str) -> Result<SystemTime, &'static str> {
 
 /// A cold lookup waits for a dozen turns, and has twelve seconds.
 fn mix(text: &str) -> Result<Duration, String> {
-    within(text, Duration::from_millis(5)..=Duration::from_millis(500))
+    duration_in(text, Duration::from_millis(5)..=Duration::from_millis(500))
 }
 
 /// A list's times are whole seconds, and it is renewed at a quarter of its life.
 fn lifetime(text: &str) -> Result<Duration, String> {
-    within(text, Duration::from_secs(8)..=List::MAX_LIFETIME)
-}
-
-fn validity(text: &str) -> Result<Duration, String> {
-    within(
-        text,
-        Duration::from_secs(60)..=Duration::from_secs(365 * 86_400),
-    )
-}
-
-fn within(text: &str, allowed: RangeInclusive<Duration>) -> Result<Duration, String> {
-    let [least, most] =
-        [allowed.start(), allowed.end()].map(|&time| humantime::format_duration(time));
-    let time = Some(values::duration(text)?).filter(|time| allowed.contains(time));
-    time.ok_or_else(|| format!("it must be from {least} to {most}"))
+    duration_in(text, Duration::from_secs(8)..=List::MAX_LIFETIME)
 }
 
 #[cfg(test)]

@@ -63,10 +63,8 @@ pub(crate) async fn run(args: &Args, own: &ServiceArgs) -> Result<()> {
         std::future::ready(response)
     };
     for listener in args.flags.bind_tcp_or((Ipv4Addr::LOCALHOST, 8443).into())? {
-        let (server, handler, shutdown) = (server.clone(), handler.clone(), daemon.shutdown());
-        daemon.tasks.serve("the HTTPS listener", async move {
-            server.serve(listener, handler, shutdown).await
-        });
+        let serve = server.serve(listener, handler.clone(), daemon.shutdown());
+        daemon.tasks.serve("the HTTPS listener", serve);
     }
     let editor = Editor {
         path: own.references.clone(),

@@ -2,8 +2,10 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use pdns_attestation::AttestFlags;
-use pdns_daemon::{Flags, TlsFlags, values};
+use pdns_daemon::values::{self, DAY};
+use pdns_daemon::{Flags, TlsFlags};
 use pdns_https::Endpoint;
+use pdns_upstream::HandoverFlags;
 
 /// Either half of Oblivious DoH (RFC 9230). Different parties must run the two
 #[derive(clap::Parser)]
@@ -47,29 +49,9 @@ pub(crate) struct RelayArgs {
 #[derive(clap::Args)]
 pub(crate) struct TargetArgs {
     /// How long a key is published; it is accepted for as long again
-    #[arg(long, value_name = "TIME", default_value = "24h", value_parser = interval)]
+    #[arg(long, value_name = "TIME", default_value = "24h", value_parser = values::seconds::<1, { 30 * DAY }>)]
     pub(crate) rotate: Duration,
 
     #[command(flatten)]
     pub(crate) handover: HandoverFlags,
-}
-
-/// The flags of a resolver that hands its names on.
-#[derive(clap::Args)]
-#[command(about = None, long_about = None)]
-pub struct HandoverFlags {
-    /// A PDNS resolver to hand the resolved names to; repeatable
-    #[arg(long, value_name = "URL[=IP]")]
-    pub(crate) resolver: Vec<Endpoint>,
-
-    /// The time between two batches of names; a name waits for one to two of them
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = interval)]
-    pub(crate) batch_interval: Duration,
-}
-
-fn interval(text: &str) -> Result<Duration, &'static str> {
-    let allowed = Duration::from_secs(1)..=Duration::from_secs(30 * 86_400);
-    Some(values::duration(text)?)
-        .filter(|time| allowed.contains(time))
-        .ok_or("it must be from 1s to 30days")
 }

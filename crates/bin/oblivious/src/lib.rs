@@ -2,12 +2,10 @@
 //! or the target, which knows what is asked.
 //!
 //! This crate is internal to PDNS: its API may change in any release. `docs/oblivious.md` is the
-//! program's manual. `pdns-attested` shares the target's way to answer, and to hand names on.
+//! program's manual.
 
-mod answer;
 mod args;
 mod forwarded;
-mod handover;
 mod keys;
 mod relay;
 mod serve;
@@ -15,10 +13,7 @@ mod target;
 
 use std::process::ExitCode;
 
-pub use crate::answer::answer;
-pub use crate::args::HandoverFlags;
 use crate::args::{Args, Role};
-pub use crate::handover::Courier;
 use crate::relay::Relay;
 use crate::target::Target;
 

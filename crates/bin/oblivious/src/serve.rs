@@ -114,12 +114,10 @@ pub(crate) async fn serve<R: Routes>(starting: Starting, args: &Args, routes: R)
     let listeners = args.flags.bind_tcp_or((Ipv4Addr::LOCALHOST, 8443).into())?;
     service.routes.start(&daemon.tasks, prover);
     for listener in listeners {
-        let (service, shutdown) = (Arc::clone(&service), daemon.shutdown());
-        daemon.tasks.serve("the HTTPS listener", async move {
-            let server = service.server.clone();
-            let handler = move |client, request| Arc::clone(&service).respond(client, request);
-            server.serve(listener, handler, shutdown).await;
-        });
+        let own = Arc::clone(&service);
+        let handler = move |client, request| Arc::clone(&own).respond(client, request);
+        let serve = service.server.serve(listener, handler, daemon.shutdown());
+        daemon.tasks.serve("the HTTPS listener", serve);
     }
     daemon.set_ready(true);
     daemon.wait().await

@@ -15,11 +15,10 @@ use pdns_dns::message::RESPONSE_BLOCK;
 use pdns_net::ODOH_CONFIGS_PATH;
 use pdns_net::https::{Body, Server};
 use pdns_recursor::Recursor;
+use pdns_upstream::{Courier, answer};
 use tokio::time::sleep;
 
-use crate::answer::answer;
 use crate::args::TargetArgs;
-use crate::handover::Courier;
 use crate::keys::Keys;
 use crate::serve::{Outcome, Routes, sealed_query, sealed_reply};
 
@@ -80,13 +79,13 @@ impl Target {
             odoh_rs::Error::KeyIdMismatch => StatusCode::UNAUTHORIZED,
             _ => StatusCode::BAD_REQUEST,
         })?;
-        let resolve = async |name, kind| self.recursor.resolve(&name, kind).await;
+        let resolve = async |name, kind| {
+            let found = self.recursor.resolve(&name, kind).await;
+            found.inspect(|found| self.courier.add(found))
+        };
         // The sealed message is padded, so the reply inside need not be.
         let answered = answer(&plaintext.clone().into_msg(), Protocol::Tcp, resolve).await;
-        let (bytes, found) = answered.ok_or(StatusCode::BAD_REQUEST)?;
-        if let Some(name) = found {
-            self.courier.add(&name);
-        }
+        let bytes = answered.ok_or(StatusCode::BAD_REQUEST)?;
 
         let padding = bytes.len().next_multiple_of(RESPONSE_BLOCK) - bytes.len();
         let reply = ObliviousDoHMessagePlaintext::new(bytes, padding);

@@ -39,8 +39,7 @@ impl Site {
         };
         let server = Server::new(&tls.server_config(), limits);
         let (listener, respond) = (bind_tcp(address)?, move |_, request| respond(request));
-        let task =
-            tokio::spawn(async move { server.serve(listener, respond, Default::default()).await });
+        let task = tokio::spawn(server.serve(listener, respond, Default::default()));
         Ok(Self { address, task })
     }
 

@@ -103,8 +103,7 @@ impl Wiretap {
             let pass = pass.clone();
             async move { pass(request).await.unwrap_or_else(status) }
         };
-        let (listener, stopped) = (bind_tcp(address)?, stop.clone());
-        tokio::spawn(async move { server.serve(listener, handler, stopped).await });
+        tokio::spawn(server.serve(bind_tcp(address)?, handler, stop.clone()));
         Ok(Self {
             address,
             tapped,

@@ -1,1 +1,9 @@
-//! This crate is internal to PDNS: its API may change in any release.
+//! What the ODoH target and the attested resolver share: the [`answer`] to a query, and the
+//! [`Courier`] that hands resolved names on. This crate is internal to PDNS: its API may change in
+//! any release.
+
+mod answer;
+mod handover;
+
+pub use answer::answer;
+pub use handover::{Courier, HandoverFlags};

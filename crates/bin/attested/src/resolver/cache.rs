@@ -69,6 +69,10 @@ impl Cache {
         }
     }
 
+    pub(super) fn is_scanned(&self) -> bool {
+        matches!(self.store, Store::Scan(_))
+    }
+
     /// The answer, with what is left of its lifetime.
     pub(super) fn get(&self, name: &Name, kind: RecordType, now: u32) -> Option<Resolution> {
         let key = self.key(name, kind);

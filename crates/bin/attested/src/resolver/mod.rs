@@ -12,8 +12,8 @@ use hickory_proto::rr::{Name, RecordType};
 use pdns_attestation::{Claims, Role};
 use pdns_daemon::Starting;
 use pdns_net::{Handler, Limits, Listener, Peer};
-use pdns_oblivious::{Courier, answer};
 use pdns_recursor::{Failure, Recursor, Resolution};
+use pdns_upstream::{Courier, answer};
 use prometheus_client::metrics::counter::Counter;
 
 use self::cache::Cache;
@@ -105,6 +105,10 @@ impl Resolver {
         let now = || self.started.elapsed().as_secs() as u32;
         let asked = now();
         if let Some(hit) = self.cache.get(&name, kind, asked) {
+            // The courier's hash set would show the host what the scan has hidden.
+            if !self.cache.is_scanned() {
+                self.courier.add(&hit);
+            }
             if let Some(mixer) = &self.mixer {
                 mixer.hold_hit().await;
             }
@@ -117,6 +121,7 @@ impl Resolver {
             None => lookup.await?,
         };
         self.cache.insert(&name, kind, &resolution, asked);
+        self.courier.add(&resolution);
         Ok(resolution)
     }
 }
@@ -126,11 +131,6 @@ impl Handler for Resolver {
 
     async fn answer(self: Arc<Self>, query: Vec<u8>, peer: Peer, _: Arc<()>) -> Option<Vec<u8>> {
         self.queries.inc();
-        let (reply, found) =
-            answer(&query, peer.protocol, |name, kind| self.resolve(name, kind)).await?;
-        if let Some(name) = found {
-            self.courier.add(&name);
-        }
-        Some(reply)
+        answer(&query, peer.protocol, |name, kind| self.resolve(name, kind)).await
     }
 }

@@ -113,21 +113,24 @@ impl Server {
     }
 
     /// Serves `listener` until `shutdown`, and returns when every connection has ended.
-    pub async fn serve<H, F>(&self, listener: TcpListener, handler: H, shutdown: CancellationToken)
+    pub fn serve<H, F>(
+        &self,
+        listener: TcpListener,
+        handler: H,
+        shutdown: CancellationToken,
+    ) -> impl Future<Output = ()> + Send + use<H, F>
     where
         H: Fn(SocketAddr, Request<Body>) -> F + Clone + Send + Sync + 'static,
         F: Future<Output = Response<Bytes>> + Send + 'static,
     {
         let seats = Seats::new(self.limits.connections, self.limits.connections_per_client);
-        accept_seated(listener, seats, &shutdown, |stream, peer| {
-            let (server, handler, shutdown) = (self.clone(), handler.clone(), shutdown.clone());
-            async move {
-                server
-                    .serve_stream(stream, move |request| handler(peer, request), shutdown)
-                    .await
-            }
-        })
-        .await;
+        let (server, stop) = (self.clone(), shutdown.clone());
+        let serve = move |stream, peer| {
+            let (server, handler, stop) = (server.clone(), handler.clone(), stop.clone());
+            let handler = move |request| handler(peer, request);
+            async move { server.serve_stream(stream, handler, stop).await }
+        };
+        async move { accept_seated(listener, seats, &shutdown, serve).await }
     }
 
     /// Serves one stream that the caller has accepted and admitted, from the TLS handshake on.

@@ -12,14 +12,28 @@ use hickory_proto::rr::Name;
 use parking_lot::Mutex;
 use pdns_attestation::Claims;
 use pdns_client::Client;
+use pdns_daemon::values::{self, DAY};
 use pdns_daemon::{Flags, Tasks};
+use pdns_https::Endpoint;
+use pdns_recursor::Resolution;
 use pdns_wire::NameBatch;
 use rand::{CryptoRng, seq::SliceRandom};
 
-use crate::args::HandoverFlags;
-
 /// In one interval. Further names are left out: the popular ones will come again.
 const MAX_NAMES: usize = 4096;
+
+/// The flags of a resolver that hands its names on.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct HandoverFlags {
+    /// A PDNS resolver to hand the resolved names to; repeatable
+    #[arg(long, value_name = "URL[=IP]")]
+    resolver: Vec<Endpoint>,
+
+    /// The time between two batches of names; a name waits for one to two of them
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = values::seconds::<1, { 30 * DAY }>)]
+    batch_interval: Duration,
+}
 
 /// Takes resolved names to the resolvers of `--resolver`.
 pub struct Courier {
@@ -51,10 +65,11 @@ impl Courier {
         }
     }
 
-    /// Takes a name that had addresses. Typing errors and names that fail are not to be given.
-    pub fn add(&self, name: &Name) {
-        if !self.resolvers.is_empty() {
-            self.names.lock().add(name);
+    /// Takes the name if it has addresses, and so is no typing error. It goes into a hash set, so
+    /// whoever watches this process's memory learns something of it.
+    pub fn add(&self, resolution: &Resolution) {
+        if !self.resolvers.is_empty() && resolution.addresses().next().is_some() {
+            self.names.lock().add(resolution.query.name());
         }
     }
 
