@@ -33,15 +33,17 @@ pub mod file;
 mod flags;
 mod logs;
 pub mod os;
+mod source;
 mod state;
 mod tasks;
 pub mod text;
 mod tls;
 pub mod values;
 
-pub use config::{given, parse, try_parse_from};
+pub use config::{MAX_CONFIG_BYTES, given, parse, try_parse_from};
 pub use daemon::{Daemon, Starting, config_is_valid, run, start_again};
 pub use flags::{Flags, bind};
+pub use source::{Source, shown};
 pub use state::StateDir;
 pub use tasks::Tasks;
 pub use tls::{Tls, TlsFlags};

@@ -1,76 +1,32 @@
-//! Fetches a list over HTTP/1.1, since some of the lists' hosts speak nothing newer.
+//! Fetches a list. Some of the lists' hosts speak nothing newer than HTTP/1.1.
 
-use std::fmt;
-use std::io::{ErrorKind, Read};
-use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
-use std::str::FromStr;
+use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use clap::builder::{PathBufValueParser, TypedValueParser};
-use data_encoding::HEXLOWER;
-use http::Uri;
-use pdns_https::nat64::detour;
-use pdns_https::{HostLookup, Trust};
-use ring::digest::{SHA256, digest};
-use tokio::runtime::Handle;
-use ureq::config::Config;
-use ureq::tls::{Certificate, TlsConfig};
-use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
-use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
-use url::Url;
-
+use anyhow::{Context, Result, bail, ensure};
+use bytes::{Buf, Bytes};
+use data_encoding::{BASE64, HEXLOWER};
+use http::header::{ACCEPT, AUTHORIZATION, LOCATION, USER_AGENT};
+use http::{Request, Response};
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
 use pdns_daemon::text::{bounded, check_size};
+pub use pdns_daemon::{Source, shown};
+use pdns_https::{Connection, Dialer, Endpoint, Error, HostLookup, Trust};
+use ring::digest::{SHA256, digest};
+use tokio::sync::mpsc;
+use tokio::task::block_in_place;
+use tokio::time::timeout;
+use url::{Position, Url};
 
 /// Majestic's 80 MB at 1 Mbit/s.
 const DEADLINE: Duration = Duration::from_secs(720);
 /// For each step up to the head of a response. A host that is down must not hold up the start.
 const STEP_DEADLINE: Duration = Duration::from_secs(20);
 const MAX_REDIRECTS: u32 = 5;
-
-/// Where a list comes from.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Source {
-    /// A file.
-    File(PathBuf),
-    /// An HTTPS URL.
-    Url(Url),
-}
-
-impl Source {
-    /// For clap's `value_parser`. A path need not be Unicode.
-    pub fn parser() -> impl TypedValueParser<Value = Self> {
-        PathBufValueParser::new().try_map(|path| match path.to_str() {
-            Some(text) => text.parse(),
-            None => Ok(Self::File(path)),
-        })
-    }
-}
-
-impl FromStr for Source {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        if !text.contains("://") {
-            return Ok(Self::File(text.into()));
-        }
-        match Url::parse(text).map_err(|error| error.to_string())? {
-            url if url.scheme() == "https" => Ok(Self::Url(url)),
-            _ => Err("a list's URL must begin with https://".into()),
-        }
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::File(path) => path.display().fmt(f),
-            Self::Url(url) => f.write_str(&shown(url)),
-        }
-    }
-}
+/// Pieces of a body, of some 16 KiB each, that wait for its reader.
+const MAX_WAITING: usize = 16;
 
 /// The way to files on the web.
 #[derive(Clone)]
@@ -82,40 +38,88 @@ pub struct Downloader {
 }
 
 impl Downloader {
-    /// The body as it was sent, which fails beyond `limit` bytes. It blocks.
+    /// The body as it was sent, which fails beyond `limit` bytes. It blocks, while a task of the
+    /// caller's runtime downloads.
     pub fn open(&self, url: &Url, limit: u64) -> Result<impl Read + use<>> {
         // Whoever names a private authority for a server of their own still takes public lists.
-        let system = Trust::system();
-        let roots = self.trust.authorities().iter().chain(system.authorities());
-        let roots = roots.map(|der| Certificate::from_der(der).to_owned());
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(pdns_net::provider())
-            .root_certs(roots.into());
-        let config = ureq::Agent::config_builder()
-            .tls_config(tls.build())
-            .https_only(true)
-            .proxy(None)
-            .max_redirects(MAX_REDIRECTS)
-            .http_status_as_error(false)
-            .user_agent(concat!("pdns/", env!("CARGO_PKG_VERSION")))
-            .timeout_connect(Some(STEP_DEADLINE))
-            .timeout_send_request(Some(STEP_DEADLINE))
-            .timeout_recv_response(Some(STEP_DEADLINE))
-            .timeout_recv_body(Some(DEADLINE));
-        let hosts = Hosts(Arc::clone(&self.hosts));
-        let agent = ureq::Agent::with_parts(config.build(), DefaultConnector::default(), hosts);
-        let response = agent.get(url.as_str()).call()?;
-        let status = response.status();
-        ensure!(status == 200, "the server answered {status}");
-        let body = response.into_body();
-        check_size(body.content_length().unwrap_or(0), limit)?;
-        Ok(bounded(body.into_reader(), limit))
+        let both = [self.trust.clone(), Trust::system()];
+        let trust = Trust::roots(both.iter().flat_map(Trust::authorities).cloned());
+        let (trust, hosts) = (trust.allowing_http1(), Arc::clone(&self.hosts));
+        let ((sender, coming), url) = (mpsc::channel(MAX_WAITING), url.clone());
+        tokio::spawn(async move {
+            let outcome = Self { trust, hosts }.download(url, limit, &sender).await;
+            let _ = sender.send(outcome.map(|()| None)).await;
+        });
+        let piece = Some(Bytes::new());
+        let mut body = Pieces { piece, coming };
+        body.fill()?;
+        Ok(bounded(body, limit))
+    }
+
+    async fn download(&self, url: Url, limit: u64, out: &mpsc::Sender<Piece>) -> Result<()> {
+        let (_connection, mut body) = self.follow(url).await?;
+        check_size(body.size_hint().lower(), limit)?;
+        let pass_on = async {
+            while let Some(frame) = body.frame().await {
+                out.send(Ok(Some(frame?.into_data().unwrap_or_default())))
+                    .await?;
+            }
+            Ok(())
+        };
+        (timeout(DEADLINE, pass_on).await).context("it takes too long")?
+    }
+
+    async fn follow(&self, mut url: Url) -> Result<(Connection, Incoming)> {
+        for _ in 0..=MAX_REDIRECTS {
+            ensure!(
+                url.scheme() == "https",
+                "a redirect must lead to https only"
+            );
+            let connection = self.connect(&url).await?;
+            let response = get(&connection, &url).await?;
+            match (response.status(), response.headers().get(LOCATION)) {
+                (status, _) if status == 200 => return Ok((connection, response.into_body())),
+                (status, Some(next)) if status.is_redirection() => {
+                    let next = url.join(&String::from_utf8_lossy(next.as_bytes()));
+                    url = next.context("a redirect leads to no URL")?;
+                }
+                (status, _) => bail!("the server answered {status}"),
+            }
+        }
+        bail!("too many redirects")
+    }
+
+    async fn connect(&self, url: &Url) -> Result<Connection> {
+        let mut server: Endpoint = url.origin().ascii_serialization().parse()?;
+        if server.address().is_none() {
+            let found = timeout(STEP_DEADLINE, self.hosts.addresses(server.host())).await;
+            server = server.at_any(found.unwrap_or_default());
+            ensure!(server.address().is_some(), "host not found");
+        }
+        match Connection::open(&server, &self.trust, &Dialer::Direct).await {
+            // The usual advice speaks of pins, which a list's host cannot have.
+            Err(Error::Certificate(error)) => bail!("{error}; check the clock and --ca-file"),
+            opened => Ok(opened?),
+        }
     }
 }
 
-/// A URL without its login and its query, which may hold an API key.
-pub fn shown(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path())
+async fn get(connection: &Connection, url: &Url) -> Result<Response<Incoming>, Error> {
+    let mut request = Request::get(&url[Position::BeforePath..Position::AfterQuery])
+        .header(USER_AGENT, concat!("pdns/", env!("CARGO_PKG_VERSION")))
+        .header(ACCEPT, "*/*");
+    let login = format!("{}:{}", url.username(), url.password().unwrap_or(""));
+    if login != ":" {
+        request = request.header(
+            AUTHORIZATION,
+            format!("Basic {}", BASE64.encode(login.as_bytes())),
+        );
+    }
+    timeout(
+        STEP_DEADLINE,
+        connection.stream(request.body(Bytes::new())?),
+    )
+    .await?
 }
 
 /// What tells the copy of this URL from other copies in a state folder.
@@ -123,42 +127,66 @@ pub fn fingerprint(url: &Url) -> String {
     HEXLOWER.encode(&digest(&SHA256, url.as_str().as_bytes()).as_ref()[..8])
 }
 
-struct Hosts(Arc<dyn HostLookup>);
+/// `None` ends a whole body. A task that is dropped must not seem to have brought one.
+type Piece = Result<Option<Bytes>>;
 
-impl Resolver for Hosts {
-    fn resolve(
-        &self,
-        uri: &Uri,
-        _: &Config,
-        _: NextTimeout,
-    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
-        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-        let addresses = match host.parse::<IpAddr>() {
-            Ok(address) => vec![address],
-            Err(_) => {
-                let lookup =
-                    async { tokio::time::timeout(STEP_DEADLINE, self.0.addresses(host)).await };
-                Handle::current().block_on(lookup).unwrap_or_default()
-            }
-        };
-        let mut found = self.empty();
-        for address in addresses {
-            let direct = SocketAddr::new(address, uri.port_u16().unwrap_or(443));
-            let translated = detour(direct, ErrorKind::NetworkUnreachable.into());
-            for address in [direct].into_iter().chain(translated) {
-                // More than fit would not get their turn.
-                let _ = found.try_push(address);
-            }
+struct Pieces {
+    piece: Option<Bytes>,
+    coming: mpsc::Receiver<Piece>,
+}
+
+impl Pieces {
+    fn fill(&mut self) -> Result<()> {
+        while self.piece.as_ref().is_some_and(Bytes::is_empty) {
+            self.piece =
+                block_in_place(|| self.coming.blocking_recv()).context("it was cut off")??;
         }
-        match found.is_empty() {
-            true => Err(ureq::Error::HostNotFound),
-            false => Ok(found),
-        }
+        Ok(())
     }
 }
 
-impl fmt::Debug for Hosts {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Hosts").finish_non_exhaustive()
+impl Read for Pieces {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.fill().map_err(io::Error::other)?;
+        (self.piece.as_mut()).map_or(Ok(0), |piece| piece.reader().read(buffer))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{IpAddr, Ipv4Addr};
+
+    use futures_util::future::BoxFuture;
+    use pdns_testbed::{Certificate, Site};
+
+    use super::*;
+
+    struct Loopback;
+
+    impl HostLookup for Loopback {
+        fn addresses<'a>(&'a self, _: &'a str) -> BoxFuture<'a, Vec<IpAddr>> {
+            Box::pin(async { vec![Ipv4Addr::LOCALHOST.into()] })
+        }
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_task_can_download_from_a_named_host_with_its_login_and_up_to_the_limit() {
+        let certificate = Certificate::new(&["lists.example"]).unwrap();
+        let echo = |request: Request<_>| {
+            let login = request.headers()[AUTHORIZATION].as_bytes().repeat(100_000);
+            std::future::ready(Response::new(login.into()))
+        };
+        let port = Site::start(&certificate, echo).unwrap().address.port();
+        let url = format!("https://a:b@lists.example:{port}/top")
+            .parse()
+            .unwrap();
+        let downloader = Downloader {
+            trust: certificate.trust().unwrap(),
+            hosts: Arc::new(Loopback),
+        };
+        let body = io::read_to_string(downloader.open(&url, 1_000_000).unwrap());
+        assert!(body.unwrap() == "Basic YTpi".repeat(100_000));
+        let refusal = downloader.open(&url, 999_999).err().unwrap();
+        assert!(refusal.to_string().contains("larger than the limit"));
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Request, Response, header};
 use http_body_util::Full;
+use hyper::body::Incoming;
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 
@@ -13,7 +14,7 @@ use crate::gather::Gather;
 use crate::http1::Pool;
 use crate::message::{MAX_HEADER_BYTES, read_body};
 use crate::stream::{Redial, Stream};
-use crate::trust::{HTTP2, Trust};
+use crate::trust::{HTTP1, HTTP2, Trust};
 
 /// A PIR query or answer crosses in one flight, and a key in a few.
 const STREAM_WINDOW: u32 = 1 << 20;
@@ -25,6 +26,8 @@ const PING_INTERVAL: Duration = Duration::from_secs(25);
 const PING_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// One HTTP/2 connection, kept alive by pings. It closes when its last clone is dropped.
+///
+/// Under [`Trust::allowing_http1`] it may be a few HTTP/1.1 connections instead.
 #[derive(Clone, Debug)]
 pub struct Connection {
     sender: Sender,
@@ -34,7 +37,6 @@ pub struct Connection {
 #[derive(Clone, Debug)]
 enum Sender {
     Http2(http2::SendRequest<Full<Bytes>>),
-    /// Only where the [`Trust`] allows it.
     Http1(Arc<Pool>),
 }
 
@@ -58,9 +60,9 @@ impl Connection {
         let handshake = trust.connector().connect(endpoint.server_name(), stream);
         let stream = handshake.await.map_err(Error::of_handshake)?;
         if trust.offers_http1() && stream.get_ref().1.alpn_protocol() != Some(HTTP2) {
-            let sender = Sender::Http1(Pool::new(stream, dialer, trust).await?.into());
-            let endpoint = Arc::new(endpoint.clone());
-            return Ok(Self { sender, endpoint });
+            let source = dialer.map(|dialer| (dialer, trust.clone().offering(&[HTTP1])));
+            let pool = Pool::new(stream, source).await?;
+            return Ok(Self::new(Sender::Http1(pool.into()), endpoint));
         }
         Self::over_tls(stream, endpoint).await
     }
@@ -78,8 +80,18 @@ impl Connection {
             .handshake(TokioIo::new(Gather::new(stream)))
             .await?;
         tokio::spawn(driver);
-        let (sender, endpoint) = (Sender::Http2(sender), Arc::new(endpoint.clone()));
-        Ok(Self { sender, endpoint })
+        Ok(Self::new(Sender::Http2(sender), endpoint))
+    }
+
+    /// Speaks HTTP/1.1 on the stream as it is, and adds no TLS.
+    pub async fn plain_http1(stream: impl Stream, endpoint: &Endpoint) -> Result<Self, Error> {
+        let pool = Pool::new(stream, None).await?;
+        Ok(Self::new(Sender::Http1(pool.into()), endpoint))
+    }
+
+    fn new(sender: Sender, endpoint: &Endpoint) -> Self {
+        let endpoint = Arc::new(endpoint.clone());
+        Self { sender, endpoint }
     }
 
     /// The server at the other end.
@@ -103,25 +115,32 @@ impl Connection {
         request: Request<Bytes>,
         limit: usize,
     ) -> Result<Response<Bytes>, Error> {
-        let mut request = request.map(Full::new);
-        if request.uri().authority().is_none() {
-            let path = request
-                .uri()
-                .path_and_query()
-                .map_or("/", |path| path.as_str());
-            *request.uri_mut() = self.endpoint.uri(path)?;
+        let request = self.addressed(request)?;
+        if let Sender::Http1(pool) = &self.sender {
+            return Box::pin(pool.send(&self.endpoint, request, limit)).await;
         }
-        let mut sender = match &self.sender {
-            Sender::Http2(sender) => sender.clone(),
-            Sender::Http1(pool) => {
-                return Box::pin(pool.send(&self.endpoint, request, limit)).await;
-            }
-        };
-        let (head, mut body) = sender.send_request(request).await?.into_parts();
+        let (head, mut body) = self.stream(request).await?.into_parts();
         Ok(Response::from_parts(
             head,
             read_body(&mut body, limit).await?,
         ))
+    }
+
+    /// As [`Connection::send`], but the body is left to the caller, who must bound it.
+    pub async fn stream(&self, request: Request<Bytes>) -> Result<Response<Incoming>, Error> {
+        let request = self.addressed(request)?;
+        Ok(match &self.sender {
+            Sender::Http2(sender) => sender.clone().send_request(request.map(Full::new)).await?,
+            Sender::Http1(pool) => Box::pin(pool.request(&self.endpoint, request)).await?.1,
+        })
+    }
+
+    fn addressed(&self, mut request: Request<Bytes>) -> Result<Request<Bytes>, Error> {
+        if request.uri().authority().is_none() {
+            let path = request.uri().path_and_query();
+            *request.uri_mut() = self.endpoint.uri(path.map_or("/", |path| path.as_str()))?;
+        }
+        Ok(request)
     }
 
     /// [`Connection::send`] for a GET.
@@ -149,11 +168,8 @@ impl Connection {
 
     /// Asks the server, with CONNECT, for a stream to `target`.
     pub async fn tunnel(&self, target: &Endpoint) -> Result<Box<dyn Stream>, Error> {
-        let request = Request::connect(target.host_and_port()).body(Full::default())?;
-        let response = match &self.sender {
-            Sender::Http2(sender) => sender.clone().send_request(request).await?,
-            Sender::Http1(pool) => pool.request(&self.endpoint, request).await?.1,
-        };
+        let request = Request::connect(target.host_and_port()).body(Bytes::new())?;
+        let response = self.stream(request).await?;
         if !response.status().is_success() {
             return Err(Error::Status(response.status()));
         }

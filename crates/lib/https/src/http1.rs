@@ -15,7 +15,6 @@ use tokio::sync::Semaphore;
 
 use crate::message::{MAX_HEADER_BYTES, read_body};
 use crate::stream::{Redial, Stream};
-use crate::trust::HTTP1;
 use crate::{Endpoint, Error, Trust};
 
 /// A page's misses at once.
@@ -37,13 +36,12 @@ impl Pool {
     /// `first` has shaken hands.
     pub(crate) async fn new(
         first: impl Stream,
-        dialer: Option<Box<dyn Redial>>,
-        trust: &Trust,
+        source: Option<(Box<dyn Redial>, Trust)>,
     ) -> Result<Self, Error> {
         Ok(Self {
             idle: vec![(begin(first).await?, Instant::now())].into(),
-            places: Semaphore::new(dialer.as_ref().map_or(1, |_| MAX_CONNECTIONS)),
-            source: dialer.map(|dialer| (dialer, trust.clone().offering(&[HTTP1]))),
+            places: Semaphore::new(source.as_ref().map_or(1, |_| MAX_CONNECTIONS)),
+            source,
         })
     }
 
@@ -61,7 +59,7 @@ impl Pool {
     pub(crate) async fn send(
         &self,
         server: &Endpoint,
-        request: Request<Full<Bytes>>,
+        request: Request<Bytes>,
         limit: usize,
     ) -> Result<Response<Bytes>, Error> {
         let _place = self.places.acquire().await;
@@ -76,7 +74,7 @@ impl Pool {
     pub(crate) async fn request(
         &self,
         server: &Endpoint,
-        mut request: Request<Full<Bytes>>,
+        mut request: Request<Bytes>,
     ) -> Result<(Sender, Response<Incoming>), Error> {
         let uri = request.uri().clone();
         if let Some(authority) = uri.authority() {
@@ -90,7 +88,7 @@ impl Pool {
             *request.uri_mut() = path.clone().into();
         }
         let mut sender = self.sender(server).await?;
-        let response = sender.send_request(request).await?;
+        let response = sender.send_request(request.map(Full::new)).await?;
         Ok((sender, response))
     }
 

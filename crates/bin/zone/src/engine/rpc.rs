@@ -7,11 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
 use data_encoding::BASE64;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper_util::rt::TokioIo;
+use pdns_https::{Connection, Stream};
 use pdns_net::{Seats, accept_each};
 use serde_json::{Value, json};
-use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
+use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream, UnixStream};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -93,19 +92,11 @@ async fn connect(home: &Home) -> std::io::Result<UnixStream> {
     UnixStream::connect(path).await
 }
 
-async fn post(stream: impl AsyncRead + AsyncWrite + Unpin, call: &Value) -> Result<Bytes> {
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    let request = http::Request::post("/")
-        .header(http::header::HOST, "cometbft")
-        .header(http::header::CONNECTION, "close")
-        .body(Full::new(Bytes::from(call.to_string())))?;
-    let exchange = async move {
-        let body = sender.send_request(request).await?.into_body();
-        let body = Limited::new(body, MAX_REPLY_BYTES).collect().await;
-        Ok(body.map_err(|error| anyhow!(error))?.to_bytes())
-    };
-    tokio::join!(exchange, connection).0
+async fn post(stream: impl Stream, call: &Value) -> Result<Bytes> {
+    let connection = Connection::plain_http1(stream, &"https://cometbft".parse()?).await?;
+    let request = http::Request::post("/").header(http::header::CONNECTION, "close");
+    let response = connection.send(request.body(call.to_string().into())?, MAX_REPLY_BYTES);
+    Ok(response.await?.into_body())
 }
 
 /// Lets the members' addresses, and no others, reach this replica's CometBFT.

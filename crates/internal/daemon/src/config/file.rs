@@ -7,11 +7,11 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, Command, Error};
 use toml::{Spanned, Value};
 
-use super::keys::{paths_in, takes_path, takes_table};
+use super::keys::{may_take_table, paths_in, takes_path};
 use crate::text;
 
-/// A thousand times a commented configuration.
-const MAX_CONFIG_BYTES: u64 = 8 << 20;
+/// The most that a `--config` file may have: a thousand times a commented one.
+pub const MAX_CONFIG_BYTES: u64 = 8 << 20;
 /// Enough for ten thousand forwarded suffixes.
 pub(super) const MAX_CONFIG_MARKS: usize = 200_000;
 
@@ -63,44 +63,42 @@ impl Setting<'_> {
         };
         let mut arguments = Vec::new();
         for value in values {
-            let text = match (value, flag.get_action().takes_values()) {
+            let mut argument = OsString::from(format!("--{}", self.key));
+            match (value, flag.get_action().takes_values()) {
                 (Value::Boolean(false), false) => continue,
-                (Value::Boolean(true), false) => String::new(),
+                (Value::Boolean(true), false) => {}
                 (_, false) => return Err(self.mistake("takes true or false")),
-                (Value::String(text), true) => match self.beside(text).filter(|_| takes_path(flag))
-                {
-                    Some(path) => {
-                        let mut argument = OsString::from(format!("--{}=", self.key));
-                        argument.push(path);
-                        arguments.push(argument);
-                        continue;
-                    }
-                    None => format!("={text}"),
-                },
-                (Value::Table(_), true) if takes_table(flag) => {
-                    let mut table = value.clone();
-                    for path in paths_in(&mut table, root) {
-                        if let Some(found) = self.beside(path) {
-                            *path = found.to_string_lossy().into();
-                        }
-                    }
-                    format!("={table}")
-                }
-                (Value::Integer(number), true) => format!("={number}"),
-                (Value::Float(number), true) => format!("={number}"),
-                (Value::Boolean(truth), true) => format!("={truth}"),
-                _ => return Err(self.mistake("takes a string or a number")),
-            };
-            arguments.push(format!("--{}{text}", self.key).into());
+                (_, true) => argument.extend(["=".into(), self.to_text(value, flag, root)?]),
+            }
+            arguments.push(argument);
         }
         Ok(arguments)
     }
 
-    /// A relative path that leads nowhere from the working folder, but does from the file's.
-    fn beside(&self, text: &str) -> Option<PathBuf> {
-        let is_lost = !text.is_empty() && !Path::new(text).exists();
-        let beside = is_lost.then_some(self.file.parent()?.join(text));
-        beside.filter(|path| path.exists())
+    fn to_text(&self, value: &Value, flag: &Arg, root: &Command) -> Result<OsString, Error> {
+        Ok(match value {
+            Value::String(text) if takes_path(flag) => self.find(text).into(),
+            Value::String(text) => text.into(),
+            Value::Table(_) if may_take_table(flag) => {
+                let mut table = value.clone();
+                for path in paths_in(&mut table, flag, root) {
+                    *path = self.find(path).to_string_lossy().into();
+                }
+                table.to_string().into()
+            }
+            Value::Float(number) => number.to_string().into(),
+            Value::Integer(_) | Value::Boolean(_) => value.to_string().into(),
+            _ => return Err(self.mistake("takes a string or a number")),
+        })
+    }
+
+    /// A relative path that leads nowhere from the working folder may lead on from the file's.
+    fn find(&self, text: &str) -> PathBuf {
+        let beside = self.file.with_file_name("").join(text);
+        match !text.is_empty() && !Path::new(text).exists() && beside.exists() {
+            true => beside,
+            false => text.into(),
+        }
     }
 
     fn place(&self) -> String {

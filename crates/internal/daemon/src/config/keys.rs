@@ -1,10 +1,13 @@
 //! Which flags are keys of the file, and what their values are.
 
+use std::any::TypeId;
+use std::path::PathBuf;
+
 use clap::{Arg, Command};
 use toml::Value;
 
-/// What the help calls the values that are paths.
-const PATH_VALUES: [&str; 4] = ["FILE", "FILE|URL", "DIR", "PATH"];
+use crate::source::Source;
+
 /// Flags that say what to do with the configuration, and so cannot be part of it.
 const COMMAND_LINE_ONLY: [&str; 5] = ["config", "check-config", "completions", "help", "version"];
 
@@ -14,17 +17,16 @@ pub(super) fn key_of(flag: &Arg) -> Option<&str> {
 }
 
 pub(super) fn takes_path(flag: &Arg) -> bool {
-    PATH_VALUES.contains(&value_name(flag))
+    parses_to::<PathBuf>(flag) || parses_to::<Source>(flag)
 }
 
-/// Such a flag is given `{ key = "value" }`, where the file may also have `[[flag]]`.
-pub(super) fn takes_table(flag: &Arg) -> bool {
-    value_name(flag) == "TABLE"
+/// A table goes to the flag's parser as `{ key = "value" }`, which these would take for a text.
+pub(super) fn may_take_table(flag: &Arg) -> bool {
+    !takes_path(flag) && !parses_to::<String>(flag)
 }
 
-fn value_name(flag: &Arg) -> &str {
-    let name = flag.get_value_names().and_then(<[_]>::first);
-    name.map_or("", |name| name.as_str())
+fn parses_to<T: 'static>(flag: &Arg) -> bool {
+    flag.get_value_parser().type_id() == TypeId::of::<T>()
 }
 
 pub(super) fn flag_named<'a>(command: &'a Command, key: &str) -> Option<&'a Arg> {
@@ -39,20 +41,19 @@ pub(super) fn all_keys(command: &Command) -> Vec<&str> {
         .collect()
 }
 
-/// The texts in a table under those keys that, as flags, take a path.
+/// The texts in a flag's `value` that are paths. In a table, a key takes what its flag would.
 pub(super) fn paths_in<'a>(
-    table: &'a mut Value,
-    command: &Command,
-) -> impl Iterator<Item = &'a mut String> {
-    let entries = table.as_table_mut().into_iter().flatten();
-    entries
-        .filter(|(key, _)| flag_named(command, key).is_some_and(takes_path))
-        .flat_map(|(_, value)| match value {
-            Value::Array(values) => values,
-            value => std::slice::from_mut(value),
-        })
-        .filter_map(|value| match value {
-            Value::String(text) => Some(text),
-            _ => None,
-        })
+    value: &'a mut Value,
+    flag: &Arg,
+    root: &Command,
+) -> Vec<&'a mut String> {
+    match value {
+        Value::String(text) if takes_path(flag) && !text.contains("://") => vec![text],
+        Value::Array(all) => Vec::from_iter(all.iter_mut().flat_map(|it| paths_in(it, flag, root))),
+        Value::Table(table) => (table.iter_mut())
+            .filter_map(|(key, value)| Some(paths_in(value, flag_named(root, key)?, root)))
+            .flatten()
+            .collect(),
+        _ => Vec::new(),
+    }
 }

@@ -1,7 +1,8 @@
 //! Merges the command line with the `--config` file.
 //!
 //! Each key becomes the flag of the same name, unless that flag was given. One parser then checks
-//! both, and applies the defaults last.
+//! both, and applies the defaults last. So a program's clap structure is its one typed
+//! configuration, and the type of a field says whether its key is a path.
 
 mod file;
 mod keys;
@@ -15,8 +16,9 @@ use clap::{ArgAction, ArgMatches, Error, Parser};
 use clap_complete::Shell;
 use toml::Value;
 
+pub use self::file::MAX_CONFIG_BYTES;
 use self::file::{blame, mistake, read};
-use self::keys::{all_keys, flag_named, key_of, paths_in, takes_path, takes_table};
+use self::keys::{all_keys, flag_named, key_of, may_take_table, paths_in};
 use pdns_net::link;
 
 /// The process's flags, merged with their `--config` file. `T` must flatten [`Flags`](crate::Flags).
@@ -56,24 +58,18 @@ pub fn given<T: Parser>() -> anyhow::Result<toml::Table> {
         let Some(key) = key_of(flag).filter(|_| is_given) else {
             continue;
         };
-        let text = |raw: &OsStr, is_path: bool| {
-            let raw = match is_path && !raw.to_string_lossy().contains("://") {
-                true => std::path::absolute(raw)?,
-                false => raw.into(),
-            };
-            let text = raw.to_str().map(str::to_owned);
-            text.with_context(|| format!("--{key} is not Unicode"))
-        };
+        let not_unicode = || format!("--{key} is not Unicode");
         let value = |raw: &OsStr| {
-            let given = text(raw, takes_path(flag))?;
-            if !takes_table(flag) {
-                return anyhow::Ok(Value::from(given));
+            let text = raw.to_str().with_context(not_unicode)?;
+            let mut value = match text.parse() {
+                Ok(table @ Value::Table(_)) if may_take_table(flag) => table,
+                _ => text.into(),
+            };
+            for path in paths_in(&mut value, flag, &root) {
+                let absolute = std::path::absolute(&*path)?;
+                *path = absolute.to_str().with_context(not_unicode)?.into();
             }
-            let mut table = given.parse()?;
-            for path in paths_in(&mut table, &root) {
-                *path = text(path.as_ref(), true)?;
-            }
-            Ok(table)
+            anyhow::Ok(value)
         };
         let values = matches.get_raw(id).into_iter().flatten().map(value);
         let mut values = values.collect::<anyhow::Result<Vec<_>>>()?;
@@ -166,6 +162,10 @@ mod tests {
         threads: u32,
         #[command(subcommand)]
         role: Option<Role>,
+        #[arg(long, value_name = "ZONE")]
+        zone: Option<PathBuf>,
+        #[arg(long, value_name = "FILE")]
+        label: Option<String>,
     }
 
     #[derive(Debug, PartialEq, clap::Subcommand)]
@@ -222,6 +222,8 @@ mod tests {
             ("threads = [1, 2]", "not a list"),
             ("allow-private-servers = 1", "true or false"),
             ("config = 'other.toml'", "not a setting"),
+            ("threads = { a = 1 }", "--threads"),
+            ("label = { a = 1 }", "a string or a number"),
             ("threads = ", ""),
         ] {
             let error = merge(&format!("# first\n{line}"), &[]).unwrap_err();
@@ -247,6 +249,13 @@ mod tests {
         assert_eq!(args.flags.trust_anchor, Some("nowhere".into()));
         let target = vec!["ca.pem".into()];
         assert_eq!(args.role, Some(Role::Relay { target }));
+    }
+
+    #[test]
+    fn a_fields_type_and_not_its_help_says_whether_it_is_a_path() {
+        let args = merge("zone = 'my.toml'\nlabel = 'my.toml'", &[]).unwrap();
+        assert_eq!(args.zone, args.flags.config);
+        assert_eq!(args.label.unwrap(), "my.toml");
     }
 
     #[test]
