@@ -37,7 +37,6 @@ pub async fn send(folder: &Path, request: &str) -> Result<String> {
     let mut reply = String::new();
     let exchange = async {
         stream.write_all(format!("{request}\n").as_bytes()).await?;
-        os::end_request(&mut stream).await?;
         stream
             .take(MAX_MESSAGE_BYTES)
             .read_to_string(&mut reply)

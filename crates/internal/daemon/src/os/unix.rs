@@ -10,7 +10,6 @@ use std::time::Duration;
 use interprocess::local_socket::tokio::{Listener, Stream, prelude::*};
 use interprocess::local_socket::{GenericFilePath, ListenerOptions};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::Access;
@@ -157,11 +156,6 @@ fn socket_path(folder: &Path, name: &str) -> io::Result<(PathBuf, File)> {
 pub(crate) fn is_owner(stream: &Stream) -> bool {
     let user = stream.peer_creds().ok().and_then(|peer| peer.euid());
     user.is_some_and(|user| user == 0 || user == nix::unistd::geteuid().as_raw())
-}
-
-/// Release 1's programs, which may still run after an upgrade, read a request to the stream's end.
-pub(crate) async fn end_request(Stream::UdSocket(stream): &mut Stream) -> io::Result<()> {
-    stream.inner_mut().shutdown().await
 }
 
 impl crate::StateDir {

@@ -164,8 +164,3 @@ fn pipe(folder: &Path, name: &str) -> io::Result<PathBuf> {
 pub(crate) fn is_owner(_: &Stream) -> bool {
     true
 }
-
-/// The line's end is the request's.
-pub(crate) async fn end_request(_: &mut Stream) -> io::Result<()> {
-    Ok(())
-}

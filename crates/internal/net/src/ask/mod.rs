@@ -6,7 +6,7 @@ mod dot_client;
 mod handshake;
 mod network;
 mod odoh;
-mod paths;
+mod post;
 mod relay_uri;
 mod resolvers;
 

@@ -17,8 +17,8 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::handshake::{Belief, Handshake, Secured};
-use super::paths::{Paths, successful};
-use super::relay_uri::relay_uris;
+use super::post::{post, successful};
+use super::relay_uri::relay_path;
 use crate::Error;
 
 /// Where a target publishes its keys.
@@ -71,7 +71,8 @@ enum Visit {
 /// Queries that a relay carries but cannot read, to a target that cannot tell who sent them.
 pub struct OdohClient {
     relay: Client,
-    paths: Paths,
+    /// At the relay.
+    path: String,
     target: Endpoint,
     trust: Trust,
     dialer: Dialer,
@@ -95,7 +96,7 @@ impl OdohClient {
         dialer: Dialer,
     ) -> Result<Self, Error> {
         Ok(Self {
-            paths: Paths::new(relay_uris(&relay, &target)?),
+            path: relay_path(&relay, &target)?,
             relay: Client::new(relay, trust.clone(), dialer.clone()),
             target,
             trust,
@@ -215,10 +216,14 @@ impl OdohClient {
         let plaintext = ObliviousDoHMessagePlaintext::new(bytes, padding);
         let (sealed, secret) = odoh_rs::encrypt_query(&plaintext, key, &mut rand::rng())?;
         let sealed = odoh_rs::compose(&sealed)?.freeze();
-        let mut body = self
-            .paths
-            .post(&self.relay, ODOH_HTTP_HEADER, sealed, ODOH_MAX_BYTES)
-            .await?;
+        let mut body = post(
+            &self.relay,
+            &self.path,
+            ODOH_HTTP_HEADER,
+            sealed,
+            ODOH_MAX_BYTES,
+        )
+        .await?;
         let reply = odoh_rs::decrypt_response(&plaintext, &odoh_rs::parse(&mut body)?, secret)?;
         Ok(message::decode_reply(&reply.into_msg(), query)?)
     }

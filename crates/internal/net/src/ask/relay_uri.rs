@@ -1,34 +1,22 @@
 //! How an ODoH relay is told which target a query is for (RFC 9230 §4.1).
 
-use http::Uri;
 use iri_string::spec::UriSpec;
 use iri_string::template::{UriTemplateStr, simple_context::SimpleContext};
 use pdns_https::Endpoint;
 
-use super::paths::meanings;
+use super::post::path_or;
 use crate::Error;
 use crate::framing::DOH_PATH;
 
-/// One for each path that the two URLs may mean, the likeliest first.
-pub(super) fn relay_uris(relay: &Endpoint, target: &Endpoint) -> Result<Vec<Uri>, Error> {
-    let mut uris = Vec::new();
-    for relay_path in meanings(relay, "/proxy") {
-        for target_path in meanings(target, DOH_PATH) {
-            uris.push(relay.uri(&expand(relay_path, target, target_path)?)?);
-        }
-    }
-    Ok(uris)
-}
-
-fn expand(relay_path: &str, target: &Endpoint, target_path: &str) -> Result<String, Error> {
-    let template = match relay_path {
+pub(super) fn relay_path(relay: &Endpoint, target: &Endpoint) -> Result<String, Error> {
+    let template = match path_or(relay, "/proxy") {
         path if path.contains('{') => path.to_owned(),
         path if path.contains('?') => format!("{path}{{&targethost,targetpath}}"),
         path => format!("{path}{{?targethost,targetpath}}"),
     };
     let mut variables = SimpleContext::new();
     variables.insert("targethost", target.authority());
-    variables.insert("targetpath", target_path);
+    variables.insert("targetpath", path_or(target, DOH_PATH));
     UriTemplateStr::new(&template)
         .and_then(|template| Ok(template.expand::<UriSpec, _>(&variables)?.to_string()))
         .map_err(|_| Error::RelayTemplate)
@@ -54,12 +42,11 @@ mod tests {
             ),
         ] {
             let relay = format!("https://r.example{path}").parse().unwrap();
-            let uri = &relay_uris(&relay, &target).unwrap()[0];
-            assert_eq!(uri.to_string(), format!("https://r.example{expected}"));
+            assert_eq!(relay_path(&relay, &target).unwrap(), expected);
         }
         let unclosed = "https://r.example/{targethost".parse().unwrap();
         assert!(matches!(
-            relay_uris(&unclosed, &target),
+            relay_path(&unclosed, &target),
             Err(Error::RelayTemplate)
         ));
     }

@@ -249,13 +249,13 @@ fn serve_old_doh(path: &'static str, alpn: &[&[u8]], keep_alive: bool) -> (Socke
 }
 
 #[tokio::test]
-async fn doh_works_over_http1_and_a_bare_slash_is_the_root_or_else_the_usual_path() {
-    for (path, alpn, keep_alive) in [
-        ("/", &[&b"http/1.1"[..]][..], true),
-        ("/dns-query", &[], false),
+async fn doh_works_over_http1_and_a_url_means_one_path() {
+    for (written, path, alpn, keep_alive) in [
+        ("/", "/", &[&b"http/1.1"[..]][..], true),
+        ("", "/dns-query", &[], false),
     ] {
         let (address, trust) = serve_old_doh(path, alpn, keep_alive);
-        let server = format!("https://dns.example:{}/=127.0.0.1", address.port());
+        let server = format!("https://dns.example:{}{written}=127.0.0.1", address.port());
         let trust = trust.allowing_http1();
         let doh = DohClient::new(Client::new(server.parse().unwrap(), trust, Dialer::Direct));
         let (a, b) = (query("a."), query("b."));
@@ -268,4 +268,14 @@ async fn doh_works_over_http1_and_a_bare_slash_is_the_root_or_else_the_usual_pat
             );
         }
     }
+    let (address, trust) = serve_old_doh("/dns-query", &[], true);
+    let root = format!("https://dns.example:{}/=127.0.0.1", address.port());
+    let client = Client::new(
+        root.parse().unwrap(),
+        trust.allowing_http1(),
+        Dialer::Direct,
+    );
+    let (doh, query) = (DohClient::new(client), query("a."));
+    let outcome = tokio::time::timeout(LIMIT, doh.exchange(&query)).await;
+    assert!(matches!(outcome, Ok(Err(pdns_net::Error::Message(_)))));
 }
