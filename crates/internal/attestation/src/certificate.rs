@@ -14,7 +14,7 @@ use x509_cert::certificate::{CertificateInner, Raw};
 use x509_cert::der::asn1::{ObjectIdentifier, OctetString};
 use x509_cert::der::{Decode, Encode};
 
-use crate::codec::{Reader, field};
+use crate::codec::{field, read, read_field};
 use crate::error::Error;
 use crate::evidence::Evidence;
 use crate::key::{PublicKey, SigningKey};
@@ -87,12 +87,14 @@ impl Attested {
             .subject_public_key
             .as_bytes()
             .filter(|_| subject.algorithm.oid == ED25519);
-        let mut reader = Reader::new(content.as_bytes(), WHAT);
+        let (scheme, endorsement, evidence) = read(content.as_bytes(), WHAT, |it| {
+            Ok((it.u16()?, read_field(it)?, it.rest()))
+        })?;
         Ok(Self {
             key: PublicKey(key.and_then(|key| key.try_into().ok()).ok_or(MALFORMED)?),
-            scheme: reader.u16()?.into(),
-            endorsement: reader.field()?.into(),
-            evidence: Evidence::parse(reader.rest())?,
+            scheme: scheme.into(),
+            endorsement: endorsement.into(),
+            evidence: Evidence::parse(evidence)?,
         })
     }
 

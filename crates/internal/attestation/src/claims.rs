@@ -108,7 +108,7 @@ impl Claims {
         String::from_iter(self.0.iter().map(line)).into()
     }
 
-    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Error> {
+    pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
         let is_text = bytes.len() <= MAX_BYTES
             && bytes
                 .iter()
@@ -122,7 +122,6 @@ impl Claims {
             .map(Self)
             // One spelling for each set of claims: in order, and no name twice.
             .filter(|claims| claims.to_bytes() == bytes)
-            .ok_or(Error::Malformed("the list of claims"))
     }
 }
 
@@ -141,7 +140,7 @@ mod tests {
     #[test]
     fn claims_have_one_spelling_and_no_control_character() {
         let claims = Claims::new(Role::Resolver).with("mix", "1s 500ms");
-        assert_eq!(Claims::parse(b"mix=1s500ms\nrole=resolver\n"), Ok(claims));
+        assert_eq!(Claims::parse(b"mix=1s500ms\nrole=resolver\n"), Some(claims));
         for bytes in [
             &b"b=1\na=1\n"[..],
             b"a=1\na=2\n",
@@ -149,7 +148,7 @@ mod tests {
             b"a\n",
             b"a=\x1b[2J\n",
         ] {
-            assert!(Claims::parse(bytes).is_err(), "{bytes:?}");
+            assert!(Claims::parse(bytes).is_none(), "{bytes:?}");
         }
     }
 

@@ -1,79 +1,40 @@
 //! Big-endian numbers, and fields behind a 16-bit length: the TPM's encoding, and so ours too.
 
+use pdns_wire::Error as Flaw;
+use pdns_wire::codec::Reader;
+
 use crate::error::Error;
 
-/// Does every bounds check.
-pub(crate) struct Reader<'a> {
-    rest: &'a [u8],
-    /// What the bytes should be, for errors.
+/// Reads all of `bytes`, which an error calls `what`.
+pub(crate) fn read<'a, T>(
+    bytes: &'a [u8],
     what: &'static str,
+    parse: impl FnOnce(&mut Reader<'a>) -> Result<T, Flaw>,
+) -> Result<T, Error> {
+    let mut reader = Reader::new(bytes);
+    match parse(&mut reader).and_then(|parsed| reader.finish().map(|()| parsed)) {
+        Ok(parsed) => Ok(parsed),
+        Err(Flaw::Version(_)) => Err(Error::Version(what)),
+        Err(_) => Err(Error::Malformed(what)),
+    }
 }
 
-impl<'a> Reader<'a> {
-    pub(crate) fn new(rest: &'a [u8], what: &'static str) -> Self {
-        Self { rest, what }
-    }
+pub(crate) fn read_field<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8], Flaw> {
+    let length = reader.u16()?;
+    reader.take(length.into())
+}
 
-    pub(crate) fn take(&mut self, count: usize) -> Result<&'a [u8], Error> {
-        self.rest.split_off(..count).ok_or(self.malformed())
+/// A field that is a row of hashes.
+pub(crate) fn read_hashes(reader: &mut Reader<'_>) -> Result<Vec<[u8; 32]>, Flaw> {
+    match read_field(reader)?.as_chunks() {
+        (hashes, []) => Ok(hashes.to_vec()),
+        _ => Err(Flaw::Truncated),
     }
+}
 
-    pub(crate) fn array<const N: usize>(&mut self) -> Result<[u8; N], Error> {
-        self.take(N)?.try_into().or(Err(self.malformed()))
-    }
-
-    pub(crate) fn u8(&mut self) -> Result<u8, Error> {
-        self.array().map(u8::from_be_bytes)
-    }
-
-    pub(crate) fn u16(&mut self) -> Result<u16, Error> {
-        self.array().map(u16::from_be_bytes)
-    }
-
-    pub(crate) fn u32(&mut self) -> Result<u32, Error> {
-        self.array().map(u32::from_be_bytes)
-    }
-
-    pub(crate) fn u64(&mut self) -> Result<u64, Error> {
-        self.array().map(u64::from_be_bytes)
-    }
-
-    pub(crate) fn field(&mut self) -> Result<&'a [u8], Error> {
-        let length = self.u16()?;
-        self.take(length.into())
-    }
-
-    /// A field that is a row of hashes.
-    pub(crate) fn hashes(&mut self) -> Result<Vec<[u8; 32]>, Error> {
-        match self.field()?.as_chunks() {
-            (hashes, []) => Ok(hashes.to_vec()),
-            _ => Err(self.malformed()),
-        }
-    }
-
-    pub(crate) fn version(&mut self, known: u8) -> Result<(), Error> {
-        (self.u8()? == known)
-            .then_some(())
-            .ok_or(Error::Version(self.what))
-    }
-
-    pub(crate) fn constant(&mut self, wanted: &[u8]) -> Result<(), Error> {
-        (self.take(wanted.len())? == wanted)
-            .then_some(())
-            .ok_or(self.malformed())
-    }
-
-    pub(crate) fn rest(self) -> &'a [u8] {
-        self.rest
-    }
-
-    pub(crate) fn finish(self) -> Result<(), Error> {
-        self.rest.is_empty().then_some(()).ok_or(self.malformed())
-    }
-
-    pub(crate) fn malformed(&self) -> Error {
-        Error::Malformed(self.what)
-    }
+pub(crate) fn expect(reader: &mut Reader<'_>, wanted: &[u8]) -> Result<(), Flaw> {
+    let is_there = reader.take(wanted.len())? == wanted;
+    is_there.then_some(()).ok_or(Flaw::Malformed("constant"))
 }
 
 /// `bytes` behind their length. Every caller has bounded them.

@@ -3,9 +3,11 @@
 
 use std::time::SystemTime;
 
+use pdns_wire::Error as Flaw;
+
 use crate::chip::Vendors;
 use crate::claims::Claims;
-use crate::codec::{Reader, field, hex, sha256};
+use crate::codec::{field, hex, read, read_field, read_hashes, sha256};
 use crate::error::Error;
 use crate::key::PublicKey;
 use crate::platform::{Kind, Platform};
@@ -77,17 +79,17 @@ pub struct Evidence {
 impl Evidence {
     /// Reads it.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
-        const WHAT: &str = "the evidence";
-        let mut reader = Reader::new(bytes, WHAT);
-        reader.version(VERSION)?;
-        let evidence = Self {
-            kind: Kind::from_number(reader.u8()?).ok_or(Error::Version(WHAT))?,
-            claims: Claims::parse(reader.field()?)?,
-            connections: reader.hashes()?,
-            report: reader.field()?.into(),
-            collateral: reader.field()?.into(),
-        };
-        reader.finish().map(|()| evidence)
+        read(bytes, "the evidence", |reader| {
+            let (version, kind) = (reader.u8()?, reader.u8()?);
+            let kind = Kind::from_number(kind).filter(|_| version == VERSION);
+            Ok(Self {
+                kind: kind.ok_or(Flaw::Version(version.into()))?,
+                claims: Claims::parse(read_field(reader)?).ok_or(Flaw::Malformed("claims"))?,
+                connections: read_hashes(reader)?,
+                report: read_field(reader)?.into(),
+                collateral: read_field(reader)?.into(),
+            })
+        })
     }
 
     /// Writes it.

@@ -5,8 +5,10 @@
 
 use std::time::{Duration, SystemTime};
 
+use pdns_wire::Error as Flaw;
+
 use crate::claims::Role;
-use crate::codec::{Reader, field};
+use crate::codec::{field, read, read_hashes};
 use crate::error::Error;
 use crate::evidence::{Identity, Testimony};
 use crate::key::{PublicKey, SigningKey};
@@ -76,16 +78,19 @@ impl List {
         publisher: PublicKey,
         now: SystemTime,
     ) -> Result<Self, Error> {
-        let mut reader = Reader::new(bytes, WHAT);
-        reader.version(VERSION)?;
-        let (signature, body) = (reader.take(64)?, reader.rest());
+        let (signature, body) = read(bytes, WHAT, |reader| match reader.u8()? {
+            VERSION => Ok((reader.take(64)?, reader.rest())),
+            other => Err(Flaw::Version(other.into())),
+        })?;
         if !service.has_signed(LABEL, body, signature) {
             return Err(Error::Signature(WHAT));
         }
-        let mut reader = Reader::new(body, WHAT);
-        let (number, expires, verdicts) = (reader.u64()?, reader.u64()?, reader.hashes()?);
-        let expires = time(expires).ok_or(reader.malformed())?;
-        let text = str::from_utf8(reader.rest()).or(Err(Error::Malformed(WHAT)))?;
+        let (number, expires, verdicts, text) = read(body, WHAT, |it| {
+            Ok((it.u64()?, it.u64()?, read_hashes(it)?, it.rest()))
+        })?;
+        let (Some(expires), Ok(text)) = (time(expires), str::from_utf8(text)) else {
+            return Err(Error::Malformed(WHAT));
+        };
         let references = References::verify(text, publisher, now)?;
         // The service's host sets its clock, so ours bounds the lifetime too.
         let expires = expires

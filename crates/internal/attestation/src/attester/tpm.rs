@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use pdns_daemon::file;
+use pdns_wire::Error as Flaw;
+use pdns_wire::codec::Reader;
 
 use crate::chip::tpm::{Pcrs, SCHEME, TpmQuote, read_pair};
-use crate::codec::{Reader, field};
-use crate::error::Error;
+use crate::codec::{expect, field, read_field};
 
-const REPLY: &str = "the TPM's reply";
+const MALFORMED: &str = "its reply is malformed";
 /// TPM_PT_MAX_RESPONSE_SIZE, of every TPM that Linux drives.
 const MAX_REPLY_BYTES: usize = 4096;
 const HEADER_BYTES: usize = 10;
@@ -84,13 +85,14 @@ impl Tpm {
         if let Some((key, context)) = &self.key
             && let Ok(reply) = port.run(Command::ContextLoad, None, context)
         {
-            return Ok((Reader::new(&reply, REPLY).array()?, key.clone()));
+            return Ok((Reader::new(&reply).array().context(MALFORMED)?, key.clone()));
         }
         let (no_secrets, no_outside_info, no_pcrs) = (field(&[0; 4]), field(&[]), vec![0; 4]);
         let public = field(&[template(), field(&[]), field(&[])].concat());
         let parameters = [no_secrets, public, no_outside_info, no_pcrs].concat();
         let (handle, key) =
-            read_key(&port.run(Command::CreatePrimary, Some(ENDORSEMENT), &parameters)?)?;
+            read_key(&port.run(Command::CreatePrimary, Some(ENDORSEMENT), &parameters)?)
+                .context(MALFORMED)?;
         let context = port.run(Command::ContextSave, None, &handle);
         self.key = context.ok().map(|context| (key.clone(), context));
         Ok((handle, key))
@@ -105,7 +107,7 @@ impl Tpm {
     ) -> Result<TpmQuote> {
         let parameters = [field(&digest), NULL.into(), self.pcrs.to_selection()].concat();
         let (message, signature) =
-            read_quote(&port.run(Command::Quote, Some(handle), &parameters)?)?;
+            read_quote(&port.run(Command::Quote, Some(handle), &parameters)?).context(MALFORMED)?;
         let mut quote = TpmQuote {
             key,
             message,
@@ -145,11 +147,11 @@ fn template() -> Vec<u8> {
     .concat()
 }
 
-fn read_key(reply: &[u8]) -> Result<([u8; 4], Vec<u8>), Error> {
-    let mut reader = Reader::new(reply, REPLY);
+fn read_key(reply: &[u8]) -> Result<([u8; 4], Vec<u8>), Flaw> {
+    let mut reader = Reader::new(reply);
     let (handle, _size) = (reader.array()?, reader.u32()?);
-    let mut public = Reader::new(reader.field()?, REPLY);
-    public.constant(&template())?;
+    let mut public = Reader::new(read_field(&mut reader)?);
+    expect(&mut public, &template())?;
     let uncompressed = [4];
     Ok((
         handle,
@@ -157,18 +159,21 @@ fn read_key(reply: &[u8]) -> Result<([u8; 4], Vec<u8>), Error> {
     ))
 }
 
-fn read_quote(reply: &[u8]) -> Result<(Vec<u8>, Vec<u8>), Error> {
-    let mut reader = Reader::new(reply, REPLY);
+fn read_quote(reply: &[u8]) -> Result<(Vec<u8>, Vec<u8>), Flaw> {
+    let mut reader = Reader::new(reply);
     let size = reader.u32()?;
-    let mut parameters = Reader::new(reader.take(size as usize)?, REPLY);
-    Ok((parameters.field()?.into(), parameters.rest().into()))
+    let mut parameters = Reader::new(reader.take(size as usize)?);
+    Ok((
+        read_field(&mut parameters)?.into(),
+        parameters.rest().into(),
+    ))
 }
 
-fn read_value(reply: &[u8]) -> Result<[u8; 32], Error> {
-    let mut reader = Reader::new(reply, REPLY);
+fn read_value(reply: &[u8]) -> Result<[u8; 32], Flaw> {
+    let mut reader = Reader::new(reply);
     let (_updates, _selection) = (reader.u32()?, Pcrs::read(&mut reader)?);
     let one_of_32_bytes = [0, 0, 0, 1, 0, 32];
-    reader.constant(&one_of_32_bytes)?;
+    expect(&mut reader, &one_of_32_bytes)?;
     reader.array()
 }
 
@@ -228,7 +233,7 @@ impl Port {
             ensure!(count > 0, "it stopped short");
             filled += count;
             if filled >= HEADER_BYTES {
-                let mut reader = Reader::new(&bytes[..filled], REPLY);
+                let mut reader = Reader::new(&bytes[..filled]);
                 let (_tag, size, code) = (reader.u16()?, reader.u32()?, reader.u32()?);
                 if filled >= size as usize {
                     return Ok((code, reader.rest().into()));

@@ -12,7 +12,7 @@ use x509_cert::certificate::{CertificateInner, Raw};
 use x509_cert::der::asn1::AnyRef;
 use x509_cert::der::{Decode, Encode, Reader as _, SliceReader};
 
-use crate::codec::{Reader, hex, sha256};
+use crate::codec::{hex, sha256};
 use crate::error::Error;
 use crate::platform::{Kind, Platform};
 
@@ -208,22 +208,13 @@ impl Certificate {
 
 /// The certificates in the table that a host gives its guest (AMD publication 56421, §4.1.8.1).
 pub(crate) fn table_to_pem(table: &[u8]) -> Result<String, Error> {
-    let mut entries = Reader::new(table, "the host's table of certificates");
     let mut pem = String::new();
-    for _ in 0..MAX_CERTIFICATES {
-        if table.is_empty() || entries.array()? == [0; 16] {
-            break;
-        }
-        let mut number = || {
-            entries
-                .array()
-                .map(|bytes| u32::from_le_bytes(bytes) as usize)
-        };
-        let (offset, length) = (number()?, number()?);
-        let entry = table
-            .get(offset..)
-            .and_then(|rest| rest.get(..length))
-            .ok_or(entries.malformed())?;
+    // Each row is a GUID, an offset and a length. A GUID of zeros ends them.
+    let rows = table.chunks(24).take(MAX_CERTIFICATES);
+    for row in rows.take_while(|row| !row.starts_with(&[0; 16])) {
+        let number = |at| Some(u32::from_le_bytes(*row.get(at..)?.first_chunk()?) as usize);
+        let entry = || table.get(number(16)?..)?.get(..number(20)?);
+        let entry = entry().ok_or(Error::Malformed("the host's table of certificates"))?;
         // Hosts give either form, and may add a revocation list.
         if entry.starts_with(b"-----BEGIN CERTIFICATE") {
             pem += &format!("{}\n", String::from_utf8_lossy(entry));

@@ -3,9 +3,11 @@
 
 use std::collections::BTreeMap;
 
+use pdns_wire::Error as Flaw;
+use pdns_wire::codec::Reader;
 use ring::signature::{ECDSA_P256_SHA256_FIXED, UnparsedPublicKey};
 
-use crate::codec::{Reader, field, hex, sha256};
+use crate::codec::{expect, field, hex, read, read_field, read_hashes, sha256};
 use crate::error::Error;
 use crate::platform::{Kind, Platform};
 
@@ -50,8 +52,8 @@ impl Pcrs {
         [&SELECTION_HEADER, &self.0.to_le_bytes()[..3]].concat()
     }
 
-    pub(crate) fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
-        reader.constant(&SELECTION_HEADER)?;
+    pub(crate) fn read(reader: &mut Reader<'_>) -> Result<Self, Flaw> {
+        expect(reader, &SELECTION_HEADER)?;
         let [low, middle, high] = reader.array()?;
         Ok(Self(u32::from_le_bytes([low, middle, high, 0])))
     }
@@ -74,14 +76,14 @@ pub struct TpmQuote {
 impl TpmQuote {
     /// Reads the report of evidence whose kind is [`Kind::Tpm`].
     pub fn parse(report: &[u8]) -> Result<Self, Error> {
-        let mut reader = Reader::new(report, QUOTE);
-        let quote = Self {
-            key: reader.field()?.into(),
-            message: reader.field()?.into(),
-            signature: reader.field()?.into(),
-            values: reader.hashes()?,
-        };
-        reader.finish().map(|()| quote)
+        read(report, QUOTE, |reader| {
+            Ok(Self {
+                key: read_field(reader)?.into(),
+                message: read_field(reader)?.into(),
+                signature: read_field(reader)?.into(),
+                values: read_hashes(reader)?,
+            })
+        })
     }
 
     /// The report.
@@ -97,17 +99,16 @@ impl TpmQuote {
     }
 
     pub(crate) fn verify(&self) -> Result<Platform, Error> {
-        let mut reader = Reader::new(&self.message, QUOTE);
-        reader.constant(&QUOTE_HEADER)?;
-        let (_signer, data) = (reader.field()?, reader.field()?);
-        reader.take(CLOCK_AND_FIRMWARE_BYTES)?;
-        let (pcrs, digest) = (Pcrs::read(&mut reader)?, reader.field()?);
-        reader.finish()?;
-
-        let mut reader = Reader::new(&self.signature, QUOTE);
-        reader.constant(&SCHEME)?;
-        let signature = read_pair(&mut reader)?;
-        reader.finish()?;
+        let (data, pcrs, digest) = read(&self.message, QUOTE, |reader| {
+            expect(reader, &QUOTE_HEADER)?;
+            let (_signer, data) = (read_field(reader)?, read_field(reader)?);
+            reader.take(CLOCK_AND_FIRMWARE_BYTES)?;
+            Ok((data, Pcrs::read(reader)?, read_field(reader)?))
+        })?;
+        let signature = read(&self.signature, QUOTE, |reader| {
+            expect(reader, &SCHEME)?;
+            read_pair(reader)
+        })?;
         UnparsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, &self.key)
             .verify(&self.message, &signature)
             .or(Err(Error::Signature(QUOTE)))?;
@@ -128,15 +129,12 @@ impl TpmQuote {
 }
 
 /// A point's coordinates or a signature's halves, whose leading zeros a TPM may leave out.
-pub(crate) fn read_pair(reader: &mut Reader<'_>) -> Result<[u8; 64], Error> {
+pub(crate) fn read_pair(reader: &mut Reader<'_>) -> Result<[u8; 64], Flaw> {
     let mut pair = [0; 64];
     for half in pair.chunks_mut(32) {
-        let number = reader.field()?;
-        let start = half
-            .len()
-            .checked_sub(number.len())
-            .ok_or(reader.malformed())?;
-        half[start..].copy_from_slice(number);
+        let number = read_field(reader)?;
+        let start = half.len().checked_sub(number.len());
+        half[start.ok_or(Flaw::Malformed("number"))?..].copy_from_slice(number);
     }
     Ok(pair)
 }
