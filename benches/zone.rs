@@ -3,6 +3,9 @@
 //! `cargo bench --bench zone` runs both parts; `-- faults` or `-- size` runs one. It fails if a
 //! figure misses its target. Under `cargo test` it makes a small trial, and judges nothing.
 
+#[path = "../tests/zone/cheater.rs"]
+mod cheater;
+
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -26,8 +29,8 @@ impl Bench {
     async fn faults(&mut self) -> Result<()> {
         println!("| replicas | bad | median, s | slowest, s | target, s |\n|--:|---|--:|--:|--:|");
         for (count, bad, target) in FAULTS {
-            let founding = Replicas::found(count, &names(SMALL))?.with_cheaters(bad);
-            let mut replicas = founding.ready().await?;
+            let mut replicas = Replicas::found(count, &names(SMALL))?.ready().await?;
+            (replicas.members[count - bad..].iter()).try_for_each(cheater::corrupt)?;
             let mut row = |fault: &str, replicas: &Replicas| {
                 let times = (0..self.updates).map(|at| add(replicas, count - bad, fault, at));
                 let (median, slowest) = summary(times.collect::<Result<_>>()?);
@@ -41,6 +44,13 @@ impl Bench {
             }
             // A cheater is soon barred, and still votes. A dead member also fails to propose blocks.
             row("cheating", &replicas)?;
+            let barred = replicas.members[0]
+                .metric("pdns_zone_barred_members")
+                .await?;
+            ensure!(
+                barred == bad as f64,
+                "{barred} of {bad} members have cheated"
+            );
             replicas.members.truncate(count - bad);
             row("dead", &replicas)?;
         }

@@ -1,24 +1,30 @@
 //! Replicas that cheat, die, or stay away.
 
 use anyhow::Result;
-use pdns_testbed::{Replicas, eventually};
+use pdns_testbed::{Program, Replicas, eventually};
+use ring::digest::{SHA256, digest};
 
-use crate::{add, added, agreed, assert_fails};
+use crate::{add, added, agreed, assert_fails, cheater, power};
 
 #[tokio::test]
 async fn status_names_a_cheater_and_a_power_cut_loses_no_acknowledged_update() -> Result<()> {
-    let mut replicas = Replicas::found(4, "")?.with_cheaters(1).ready().await?;
-    for at in 0..4 {
-        replicas.update(at % 3, &add(&format!("n{at}")))?;
+    // The first blocks get pruned, so the snapshots must be on disk as well as the later blocks.
+    let founding = Replicas::found(4, "")?.amend("snapshot-blocks = 10", "")?;
+    let mut replicas = power::traced(founding)?.ready().await?;
+    cheater::corrupt(&replicas.members[3])?;
+    let mut count = 0;
+    while count < 4 || replicas.members[0].metric("pdns_zone_height").await? < 23.0 {
+        replicas.update(count % 3, &add(&format!("n{count}")))?;
+        count += 1;
     }
-    replicas.members.iter_mut().for_each(|member| member.kill());
+    power::cut(&mut replicas).await?;
     for member in &mut replicas.members {
         member.respawn()?;
     }
     replicas.wait().await?;
     let zone = agreed(&replicas, &[0, 1, 2, 3]).await?;
     assert!(
-        (0..4).all(|at| zone.contains(&added(&format!("n{at}")))),
+        (0..count).all(|at| zone.contains(&added(&format!("n{at}")))),
         "{zone}"
     );
 
@@ -36,7 +42,7 @@ async fn status_names_a_cheater_and_a_power_cut_loses_no_acknowledged_update() -
 }
 
 #[tokio::test]
-async fn a_replica_that_was_away_while_blocks_were_pruned_catches_up_from_a_snapshot() -> Result<()>
+async fn a_replica_that_was_away_catches_up_only_from_a_snapshot_that_a_quorum_signed() -> Result<()>
 {
     let mut replicas = Replicas::found(4, "")?
         .amend("snapshot-blocks = 10", "")?
@@ -52,11 +58,16 @@ async fn a_replica_that_was_away_while_blocks_were_pruned_catches_up_from_a_snap
     replicas.members[3].kill();
     let height = async || replicas.members[0].metric("pdns_zone_height").await;
     let (left_at, mut count) = (height().await?, 0);
-    while height().await? < left_at + 25.0 {
+    // CometBFT can check a snapshot once two blocks follow it, and the next must not come too soon.
+    while height().await? < left_at + 25.0 || !(2.0..=5.0).contains(&(height().await? % 10.0)) {
         replicas.update(count % 3, &add(&format!("n{count}")))?;
         count += 1;
     }
     assert_fails(replicas.command(0, &["status"]), ": silent");
+    let forged = height().await? as u64 / 10 * 10;
+    for member in &replicas.members[..3] {
+        forge_snapshot(member, forged)?;
+    }
 
     replicas.members[3].respawn()?;
     let is_behind = async || {
@@ -67,7 +78,9 @@ async fn a_replica_that_was_away_while_blocks_were_pruned_catches_up_from_a_snap
     };
     eventually("the replica is said to be behind", is_behind).await?;
     replicas.wait().await?;
-    assert!(replicas.members[3].log().contains("restored the snapshot"));
+    let log = replicas.members[3].log();
+    assert!(log.contains("restored the snapshot"));
+    assert!(!log.contains(&format!("snapshot of block {forged}\n")));
     assert_eq!(
         agreed(&replicas, &[0, 1, 2, 3])
             .await?
@@ -80,4 +93,14 @@ async fn a_replica_that_was_away_while_blocks_were_pruned_catches_up_from_a_snap
     // It has its share of the key too: without another member, nothing could be signed.
     replicas.members[1].kill();
     replicas.update(3, &add("back"))
+}
+
+/// Puts another address in a snapshot of one chunk, under a checksum that fits.
+fn forge_snapshot(member: &Program, height: u64) -> Result<()> {
+    let path = member.path(&format!("state/snapshot-{height}"));
+    let mut state = std::fs::read(&path)?.split_off(32);
+    let address = state.windows(4).position(|it| it == [192, 0, 2, 7]);
+    state[address.expect("an added name") + 3] = 66;
+    let root = digest(&SHA256, digest(&SHA256, &state).as_ref());
+    Ok(std::fs::write(path, [root.as_ref(), &state].concat())?)
 }

@@ -1,7 +1,9 @@
 //! The replicated zone, end to end: CometBFT, `nsupdate`, `dig`, NSD and ldns.
 
+mod cheater;
 mod faults;
 mod files;
+mod power;
 mod serving;
 mod updating;
 

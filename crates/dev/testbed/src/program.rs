@@ -61,6 +61,7 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
 #[must_use]
 pub struct Launch {
     name: String,
+    wrapper: Vec<OsString>,
     arguments: Vec<OsString>,
     environment: Vec<(&'static str, OsString)>,
     listen: SocketAddr,
@@ -97,6 +98,12 @@ impl Launch {
         self
     }
 
+    /// Puts a command before it, which must replace itself with the program.
+    pub fn under(mut self, wrapper: &[&str]) -> Self {
+        self.wrapper.extend(wrapper.iter().map(OsString::from));
+        self
+    }
+
     /// Listens here, for an address that others must know before the program starts.
     pub fn listen(self, listen: SocketAddr) -> Self {
         Self { listen, ..self }
@@ -122,7 +129,9 @@ impl Launch {
             .create(true)
             .append(true)
             .open(self.folder.path().join("log"))?;
-        Command::new(binary(&self.name)?)
+        let command = [&self.wrapper[..], &[binary(&self.name)?.into()]].concat();
+        Command::new(&command[0])
+            .args(&command[1..])
             .args(&self.arguments)
             .envs(self.environment.iter().cloned())
             .args([
@@ -135,7 +144,7 @@ impl Launch {
             .stdout(log.try_clone()?)
             .stderr(log)
             .spawn()
-            .with_context(|| format!("cannot start {}", self.name))
+            .with_context(|| format!("cannot start {}", command[0].display()))
     }
 }
 
@@ -151,6 +160,7 @@ impl Program {
         let (listen, admin) = (free_address(), free_address());
         Ok(Launch {
             name: name.to_owned(),
+            wrapper: Vec::new(),
             arguments: Vec::new(),
             environment: Vec::new(),
             listen,

@@ -40,11 +40,9 @@ impl Founding {
         Ok(self)
     }
 
-    /// Makes the last `count` members invert their shares.
-    pub fn with_cheaters(mut self, count: usize) -> Self {
-        let cheaters = self.launches.split_off(self.launches.len() - count);
-        let cheaters = cheaters.into_iter().map(|it| it.args(["--invert-shares"]));
-        self.launches.extend(cheaters);
+    /// Starts each member as [`Launch::under`] does.
+    pub fn under(mut self, wrapper: &[&str]) -> Self {
+        self.launches = Vec::from_iter(self.launches.into_iter().map(|it| it.under(wrapper)));
         self
     }
 

@@ -80,10 +80,6 @@ pub(super) struct Run {
     /// The CometBFT program
     #[arg(long, value_name = "PATH", default_value = "cometbft")]
     pub(super) cometbft: PathBuf,
-
-    /// Play a corrupt member, to test the others
-    #[arg(long, hide = true)]
-    pub(super) invert_shares: bool,
 }
 
 fn kind(text: &str) -> Result<RecordType, &'static str> {

@@ -63,7 +63,6 @@ pub(super) async fn run(flags: &Flags, starting: Starting, group: Group, run: &R
         program,
         identity,
         grants,
-        inverts_shares: run.invert_shares,
         daemon: daemon.clone(),
     };
     // CometBFT stops last, since the updates that are open need it.

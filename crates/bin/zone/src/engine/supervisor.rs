@@ -40,7 +40,6 @@ pub(crate) struct Supervisor {
     pub(crate) program: Program,
     pub(crate) identity: Identity,
     pub(crate) grants: Vec<Grant>,
-    pub(crate) inverts_shares: bool,
     pub(crate) daemon: Daemon,
 }
 
@@ -160,7 +159,6 @@ impl Supervisor {
             }
         }
         let mut signer = Signer::new(self.identity.clone(), replica.me, self.grants.clone());
-        signer.inverts_shares = self.inverts_shares;
         let (mut height, mut last) = (replica.height.subscribe(), None);
         loop {
             let (statement, is_unheard) = replica.read(|Ledger { machine, .. }| {

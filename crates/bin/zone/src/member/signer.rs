@@ -28,8 +28,6 @@ pub(crate) struct Signer {
     /// The number of the last statement.
     stated: Option<u64>,
     is_enlisted: bool,
-    /// Makes it a corrupt member, for tests and benchmarks.
-    pub(crate) inverts_shares: bool,
 }
 
 impl Signer {
@@ -42,7 +40,6 @@ impl Signer {
             nonces: Vec::new(),
             stated: None,
             is_enlisted: false,
-            inverts_shares: false,
         }
     }
 
@@ -130,10 +127,7 @@ impl Signer {
         let shares: Option<Vec<_>> = shares.collect();
         self.nonces.drain(..packages.len());
         self.is_enlisted |= shares.is_some();
-        match self.inverts_shares {
-            true => shares?.iter().map(invert).collect(),
-            false => shares,
-        }
+        shares
     }
 
     fn commit(
@@ -149,11 +143,4 @@ impl Signer {
         };
         Some((0..count).map(commit).collect())
     }
-}
-
-/// Inverts every bit that can be inverted and still leave a scalar.
-fn invert(share: &SignatureShare) -> Option<SignatureShare> {
-    let mut bytes = Vec::from_iter(share.serialize().iter().map(|byte| !byte));
-    *bytes.last_mut()? &= 0x0f;
-    SignatureShare::deserialize(&bytes).ok()
 }

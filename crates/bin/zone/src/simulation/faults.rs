@@ -40,7 +40,7 @@ fn add_names(world: &mut World, count: usize) {
 fn a_replica_that_inverts_its_shares_is_named_and_stops_no_update() {
     each_group(|mut world, honest| {
         for member in &mut world.members[honest..] {
-            member.signer.inverts_shares = true;
+            member.inverts_shares = true;
         }
         add_names(&mut world, 5);
         assert_eq!(world.barred(), Vec::from_iter(honest..world.members.len()));
@@ -72,7 +72,7 @@ fn silent_replicas_stop_no_update_until_they_are_a_third() {
 #[test]
 fn one_cheater_and_one_silent_replica_of_seven_stop_no_update() {
     let mut world = World::new(7, 0, "");
-    world.members[5].signer.inverts_shares = true;
+    world.members[5].inverts_shares = true;
     world.members[6].is_silent = true;
     add_names(&mut world, 5);
     assert_eq!(world.barred(), [5]);
@@ -221,9 +221,10 @@ fn a_session_that_an_outage_has_left_stale_is_signed_with_the_new_date() {
 #[test]
 fn a_replica_that_cheated_may_sign_again_after_a_day() {
     let mut world = World::new(4, 0, "");
-    world.members[3].signer.inverts_shares = true;
+    world.members[3].inverts_shares = true;
     add_names(&mut world, 4);
     assert_eq!(world.barred(), [3]);
+    world.members[3].inverts_shares = false;
     world.restart(3);
     world.members[2].is_silent = true;
     world.now += DAY;

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use data_encoding::HEXLOWER;
 use frost_ed25519::rand_core::SeedableRng as _;
+use frost_ed25519::round2::SignatureShare;
 use hickory_proto::op::OpCode;
 use hickory_proto::rr::{DNSClass, RecordType};
 use pdns_dns::message;
@@ -18,8 +19,8 @@ use rand_chacha::ChaCha20Rng;
 use ring::signature::{Ed25519KeyPair, KeyPair};
 
 use crate::files::master;
-use crate::machine::{Charter, Event, Machine, MemberId, Transaction};
-use crate::member::{Identity, Signer};
+use crate::machine::{Charter, Event, Machine, MemberId, Statement, Transaction};
+use crate::member::{Identity, Purpose, Signer};
 use crate::update::sig0::SigningKey;
 use crate::update::{Grant, Refusal, UpdateId, Verdict};
 use crate::zone::{Delta, Owner, Rr};
@@ -37,6 +38,7 @@ pub(super) struct Member {
     pub(super) identity: Identity,
     pub(super) signer: Signer,
     pub(super) is_silent: bool,
+    pub(super) inverts_shares: bool,
 }
 
 /// The first member is always honest, and is the one that tests look at.
@@ -78,6 +80,7 @@ impl World {
             signer: Signer::new(identity.clone(), MemberId(id), grants.clone()),
             identity,
             is_silent: false,
+            inverts_shares: false,
         };
         Self {
             members: identities.into_iter().zip(0..).map(member).collect(),
@@ -114,7 +117,18 @@ impl World {
             ChaCha20Rng::from_seed(self.rng.random()),
         );
         let is_speaking = !member.is_silent;
-        is_speaking.then(|| member.signer.react(&member.machine, self.now, &mut rng))?
+        let honest =
+            is_speaking.then(|| member.signer.react(&member.machine, self.now, &mut rng))??;
+        if member.inverts_shares
+            && let Some(Transaction::Statement(envelope)) = Transaction::decode(&honest)
+            && let Some(Statement::Shares(shares, next)) = envelope.open()
+        {
+            let statement = Statement::Shares(shares.iter().map(invert).collect(), next);
+            let place = (envelope.member, member.machine.sequences[at]);
+            let key = member.identity.pair(Purpose::Statements);
+            return Some(statement.sign(&member.machine.chain, place, &key));
+        }
+        Some(honest)
     }
 
     /// Commits some of the waiting transactions, in any order.
@@ -247,6 +261,13 @@ impl World {
             String::from_utf8_lossy(&output.stderr)
         );
     }
+}
+
+/// Inverts every bit that can be inverted and still leave a scalar.
+fn invert(share: &SignatureShare) -> SignatureShare {
+    let mut bytes = Vec::from_iter(share.serialize().iter().map(|byte| !byte));
+    bytes[31] &= 0x0f;
+    SignatureShare::deserialize(&bytes).unwrap()
 }
 
 pub(super) fn transfer(machine: &Machine) -> Vec<Rr> {
