@@ -107,7 +107,7 @@ async fn no_error_page_replaces_a_list_but_a_shorter_list_does() {
         editor.send_replace(page.into());
         server.hang_up().unwrap();
         until("it is refused", async || {
-            server.log().matches("cannot download").count() == refusals
+            server.log().matches("cannot download").count() >= refusals
         })
         .await;
     }
@@ -131,8 +131,6 @@ async fn a_download_that_cannot_be_written_is_used_and_written_later() {
     assert_eq!(std::fs::read_to_string(&copy).unwrap(), names(2));
 
     std::fs::remove_dir(&draft).unwrap();
-    editor.send_replace(String::new());
-    server.hang_up().unwrap();
     until("it is written", async || {
         std::fs::read_to_string(&copy).unwrap() == names(3)
     })

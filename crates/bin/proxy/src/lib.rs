@@ -7,15 +7,18 @@
 //! |---|---|
 //! | `commands` | turns flags and files into settings; no other room sees the command line |
 //! | `dashboard` | the web page |
+//! | `upkeep` | changes from outside a query: the user's, downloads, portal mode, and a new network |
 //! | `front` | who may ask, and the local cache |
-//! | `resolver` | the order: rules, private path, miss, aliases |
-//! | `rules` | the user's own rules, hosts files, lists, devices, `--forward` and the special-use names |
+//! | `resolver` | the order: rules, forwarding, private path, miss, aliases |
+//! | `rules` | the user's own rules, hosts files, lists, devices, the suffixes of `--forward` and the special-use names |
 //! | `private` | the hot list, and one encrypted query to the resolver |
 //! | `miss` | the route of `--on-miss` |
 //! | `observe` | counts, problems and the query log |
+//! | `machine` | each system's resolvers, and the plan that `commands::setup` carries out |
 //!
 //! All of them speak of an `outcome`.
 
+mod clients;
 mod clock;
 mod commands;
 mod dashboard;
@@ -29,6 +32,7 @@ mod private;
 mod resolver;
 mod rules;
 mod text;
+mod upkeep;
 
 pub use commands::main;
 

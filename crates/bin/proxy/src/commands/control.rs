@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::args::{Args, PROGRAM};
 use crate::observe::Filter;
-use crate::rules::Role;
+use crate::rules::Change;
 
 pub(super) const NOT_UNDERSTOOD: &str =
     "the message is not understood; is the running proxy another version?";
@@ -25,16 +25,10 @@ pub(super) enum Request {
     Query {
         name: String,
         kind: u16,
-        from: Option<IpAddr>,
+        from: IpAddr,
     },
     Flush {
         name: Option<String>,
-    },
-    AddForwards {
-        rules: Vec<(String, SocketAddr)>,
-    },
-    RemoveForward {
-        suffix: String,
     },
     BeginPortal {
         resolver: SocketAddr,
@@ -42,18 +36,14 @@ pub(super) enum Request {
     },
     EndPortal,
     OwnRules,
-    SetOwnRule {
-        name: String,
-        role: Role,
-        remove: bool,
-    },
-    Pause(Option<Duration>),
     Reload,
     /// The records from this number on.
     Log(u64, Filter),
     Dashboard {
         new_token: bool,
     },
+    #[serde(untagged)]
+    Change(Change),
 }
 
 pub(super) async fn ask<T: DeserializeOwned>(args: &Args, request: Request) -> Result<T> {

@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 use std::path::Path;
 
-use crate::machine;
 use anyhow::{Result, ensure};
 use hickory_proto::rr::RecordType;
 use pdns_daemon::bind;
@@ -13,11 +12,11 @@ use pdns_net::{Port, ask_resolvers};
 
 use super::args::{Args, DEFAULT_LISTEN, PROGRAM};
 use super::control::{Request, ask};
-use super::examine::{self, Examination, Finding};
+use super::examine::{self, Finding};
 use super::output::print;
-use super::{probe, settings};
-use crate::front::Status;
-use crate::resolver::Resolver;
+use super::probe;
+use crate::machine;
+use crate::observe::Status;
 
 /// A validating stub asks for keys about as often as for addresses; a person with `dig` does not.
 const STUB_MIN_KEY_LOOKUPS: u64 = 10;
@@ -55,7 +54,7 @@ pub(super) async fn run(args: &Args) -> Result<()> {
     }
     let examination = match status.is_ok() && args.server.is_empty() {
         true => ask(args, Request::Examine).await,
-        false => examine_flags(args).await,
+        false => examine::flags(args).await,
     };
     match examination {
         Ok(examination) => {
@@ -81,12 +80,6 @@ pub(super) async fn run(args: &Args) -> Result<()> {
         findings.problems
     );
     Ok(())
-}
-
-async fn examine_flags(args: &Args) -> Result<Examination> {
-    let (resolver, _) = Resolver::new(settings::read(args)?)?;
-    resolver.nat64.discover(&resolver.rules).await;
-    Ok(examine::settings(args, &resolver).await)
 }
 
 /// A proxy may well serve others than its own machine, unless `setup --system` made it.

@@ -52,14 +52,16 @@ pub(super) async fn running(args: &Args, resolver: &Resolver) -> Examination {
     examination
 }
 
-pub(super) async fn settings(args: &Args, resolver: &Resolver) -> Examination {
-    let servers = join_all(
-        args.server
-            .iter()
-            .map(|server| resolver_at(args, &resolver.dialer, server)),
-    );
-    let mut findings = servers.await.concat();
-    if resolver.clock.agreed.is_ahead() || resolver.clock.certified.is_ahead() {
+/// For a proxy that would run with these flags.
+pub(super) async fn flags(args: &Args) -> Result<Examination> {
+    let (resolver, _) = settings::resolver(args).await?;
+    Ok(settings(args, &resolver).await)
+}
+
+async fn settings(args: &Args, resolver: &Resolver) -> Examination {
+    let visit = |server| resolver_at(args, resolver.dialer(), server);
+    let mut findings = join_all(args.server.iter().map(visit)).await.concat();
+    if resolver.clock().agreed.is_ahead() || resolver.clock().certified.is_ahead() {
         findings.push(("clock".into(), Err(format!(
             "it is before a time that the proxy has verified; set it, or if it is right, stop the proxy and delete {} in its state folder",
             crate::clock::FILE

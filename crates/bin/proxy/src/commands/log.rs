@@ -13,9 +13,9 @@ use tokio::time::sleep;
 use super::args::{Args, LogFlags};
 use super::control::{Request, ask};
 use super::output::is_read;
-use crate::observe::{Filter, Record, Served};
+use crate::observe::{Filter, Log, Record, Served};
 use crate::outcome::{Block, Detour, Route};
-use crate::resolver::Resolver;
+use crate::rules::Ruleset;
 use crate::text::code_text;
 
 /// So many of the longest rows fit one reply of the control socket.
@@ -47,8 +47,7 @@ struct Row {
     late: bool,
 }
 
-pub(super) fn page(resolver: &Resolver, first: u64, filter: Filter) -> Result<Page> {
-    let (log, rules) = (&resolver.observer.log, resolver.rules.current());
+pub(super) fn page(log: &Log, rules: &Ruleset, first: u64, filter: Filter) -> Result<Page> {
     ensure!(
         log.capacity() > 0,
         "the query log is off; add `query-log = 10000` to the configuration, and run `pdns-proxy reload`"
@@ -60,7 +59,7 @@ pub(super) fn page(resolver: &Resolver, first: u64, filter: Filter) -> Result<Pa
         name: record.summary.name.to_string(),
         r#type: type_to_text(record.summary.kind),
         client: record.client,
-        device: rules.devices.name_of(record.client).map(Into::into),
+        device: rules.device_name(record.client).map(Into::into),
         route: record.summary.route,
         rcode: code_text(record.summary.code).into(),
         blocked: record.summary.block.as_deref().cloned(),
@@ -108,18 +107,12 @@ pub(super) async fn run(args: &Args, flags: &LogFlags) -> Result<()> {
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            time,
-            name,
-            r#type,
-            rcode,
-            ..
-        } = self;
+        let (time, name, kind, rcode) = (&self.time, &self.name, &self.r#type, &self.rcode);
         let who = self.device.clone().unwrap_or(self.client.to_string());
         let route = self.route.label();
         write!(
             f,
-            "{time}  {who:<15} {route:<9} {rcode:<8} {type:<5} {name}"
+            "{time}  {who:<15} {route:<9} {rcode:<8} {kind:<5} {name}"
         )?;
         let marks = [(self.cached, "cached"), (self.late, "late")];
         for (_, mark) in marks.iter().filter(|(applies, _)| *applies) {

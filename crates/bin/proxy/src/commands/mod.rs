@@ -15,18 +15,20 @@ mod serve;
 mod settings;
 mod setup;
 
+use std::iter::once_with;
 use std::process::ExitCode;
 
-use crate::machine;
 use anyhow::{Context, Result, ensure};
 use hickory_proto::rr::RecordType;
 use pdns_dns::text::name_to_text;
+use pdns_lists::block::Role;
 
 use self::args::{Args, Command, DEFAULT_LISTEN, ForwardCommand, OwnRule, PROGRAM};
 use self::control::{Request, ask};
 use self::output::{print, show};
-use crate::front::Status;
-use crate::rules::{OwnRules, Role, is_outside, reaches};
+use crate::machine;
+use crate::observe::Status;
+use crate::rules::{Change, OwnRules, is_outside, reaches};
 use crate::text::{Subject, host_text};
 
 /// Runs the program.
@@ -70,9 +72,9 @@ async fn run(args: &Args) -> Result<()> {
         }
         Command::Allow(rule) => own_rule(args, rule, Role::Allow).await,
         Command::Block(rule) => own_rule(args, rule, Role::Block).await,
-        Command::Pause { end: true, .. } => ask(args, Request::Pause(None)).await,
+        Command::Pause { end: true, .. } => change(args, Change::Pause(None)).await,
         &Command::Pause { duration, .. } => {
-            ask::<()>(args, Request::Pause(Some(duration))).await?;
+            change(args, Change::Pause(Some(duration))).await?;
             let duration = humantime::format_duration(duration);
             print(format_args!(
                 "Nothing is blocked for {duration}, or until you run: {PROGRAM} pause --end\n"
@@ -91,26 +93,22 @@ async fn run(args: &Args) -> Result<()> {
                 .iter()
                 .map(|(suffix, server)| (name_to_text(suffix), *server))
                 .collect();
-            ask(args, Request::AddForwards { rules }).await
+            change(args, Change::AddForwards { rules }).await
         }
         Command::Forward(ForwardCommand::Remove { suffix }) => {
             let suffix = name_to_text(suffix);
-            ask(args, Request::RemoveForward { suffix }).await
+            change(args, Change::RemoveForward { suffix }).await
         }
         Command::Portal { end: true, .. } => ask(args, Request::EndPortal).await,
         &Command::Portal {
             resolver, duration, ..
         } => {
             let own = args.flags.listen_or(DEFAULT_LISTEN);
-            let resolver = resolver
-                .or_else(|| {
-                    machine::network_resolvers()
-                        .into_iter()
-                        .find(|&it| is_outside(it, &own))
-                })
-                .context(
-                    "cannot find the network's resolver; give its address: pdns-proxy portal ADDR",
-                )?;
+            let mut announced = once_with(machine::network_resolvers).flatten();
+            let resolver = resolver.or_else(|| announced.find(|&it| is_outside(it, &own)));
+            let lack =
+                "cannot find the network's resolver; give its address: pdns-proxy portal ADDR";
+            let resolver = resolver.context(lack)?;
             ensure!(
                 !reaches(resolver, &own),
                 "{resolver} is the proxy's own address; give the network's resolver"
@@ -122,6 +120,10 @@ async fn run(args: &Args) -> Result<()> {
             ))
         }
     }
+}
+
+async fn change(args: &Args, change: Change) -> Result<()> {
+    ask(args, Request::Change(change)).await
 }
 
 async fn own_rule(args: &Args, rule: &OwnRule, role: Role) -> Result<()> {
@@ -137,7 +139,7 @@ async fn own_rule(args: &Args, rule: &OwnRule, role: Role) -> Result<()> {
         (false, Role::Allow) => format!("{name} and all names below it are allowed.\n"),
         (false, Role::Block) => format!("{name} and all names below it are blocked.\n"),
     };
-    let remove = rule.remove;
-    ask::<()>(args, Request::SetOwnRule { name, role, remove }).await?;
+    let (role, remove) = (Some(role), rule.remove);
+    change(args, Change::SetOwnRule { name, role, remove }).await?;
     print(done)
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use tokio::time::timeout;
 
 use super::control;
-use crate::front::Status;
+use crate::observe::Status;
 use crate::rules::LOOP_PROBE_LABEL;
 
 const PATIENCE: Duration = Duration::from_secs(5);

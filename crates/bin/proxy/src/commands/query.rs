@@ -1,7 +1,7 @@
 //! One lookup, explained.
 
 use std::net::IpAddr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use hickory_proto::rr::{Name, RecordType};
@@ -12,8 +12,6 @@ use super::args::Args;
 use super::control::{Request, ask};
 use super::report::Lookup;
 use super::settings;
-use crate::resolver::Resolver;
-use crate::rules::Blocking;
 
 /// How long the command stays for the hot list before, and for a push request after.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -26,36 +24,20 @@ pub(super) async fn run(
 ) -> Result<Lookup> {
     if args.server.is_empty() {
         let (name, kind) = (name_to_text(name), kind.into());
-        let lookup = ask(
-            args,
-            Request::Query {
-                name,
-                kind,
-                from: Some(from),
-            },
-        )
-        .await;
+        let lookup = ask(args, Request::Query { name, kind, from }).await;
         return lookup.context("without --server, query asks the running proxy");
     }
-    let (resolver, driver) = Resolver::new(settings::read(args)?)?;
-    let (name, profile) = (&name.to_lowercase(), resolver.rules.profile_of(from));
-    let is_public = resolver
-        .rules
-        .decide(name, kind, Blocking::On(profile))
-        .is_none()
-        || resolver.rules.alias_of(name).is_some();
-    resolver.nat64.discover(&resolver.rules).await;
+    let (resolver, driver) = settings::resolver(args).await?;
+    let is_public = resolver.may_be_public(from, &name.to_lowercase(), kind);
     let as_new_user = async {
         // Setting up is no part of the lookup's time. Its errors are logged, and lead to an outage.
         if is_public {
-            let mut condition = resolver.private.condition();
+            let mut condition = resolver.condition();
             let _ = condition.wait_for(|it| it.ready || it.given_up).await;
             let hot_list = condition.wait_for(|it| it.hot_list_tried || it.given_up);
             let _ = timeout(PATIENCE, hot_list).await;
         }
-        let started = Instant::now();
-        let outcome = resolver.lookup_as(from, name, kind).await;
-        let lookup = Lookup::new(outcome, kind, started.elapsed());
+        let lookup = Lookup::make(&resolver, from, name, kind).await;
         let _ = timeout(PATIENCE, resolver.miss().finish()).await;
         lookup
     };

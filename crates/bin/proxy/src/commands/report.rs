@@ -1,17 +1,17 @@
 //! What `query` and `status` show, as text and as JSON.
 
 use std::fmt;
-use std::time::Duration;
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
-use hickory_proto::rr::RecordType;
+use hickory_proto::rr::{Name, RecordType};
 use pdns_dns::text::record_to_text;
 use serde::{Deserialize, Serialize};
 
-use crate::front::{Outward, Status};
-use crate::miss::RelayStatus;
-use crate::observe::{Outages, ServerStatus};
-use crate::outcome::{Outcome, Route};
+use crate::observe::Status;
+use crate::outcome::Route;
+use crate::resolver::Resolver;
 use crate::text::{code_text, counted, roughly};
 
 #[derive(Serialize, Deserialize)]
@@ -28,7 +28,16 @@ pub(super) struct Lookup {
 }
 
 impl Lookup {
-    pub(super) fn new(outcome: Outcome, kind: RecordType, elapsed: Duration) -> Self {
+    /// Looks a name up past the cache, as the device at `from` would.
+    pub(super) async fn make(
+        resolver: &Resolver,
+        from: IpAddr,
+        name: &Name,
+        kind: RecordType,
+    ) -> Self {
+        let started = Instant::now();
+        let outcome = resolver.explain(from, &name.to_lowercase(), kind).await;
+        let elapsed = started.elapsed();
         let failed = outcome.verdict.is_failure();
         let response = outcome.verdict.records().filter(|_| !failed);
         let records = response.iter().flat_map(|response| &response.answers);
@@ -71,118 +80,83 @@ impl fmt::Display for Lookup {
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut line = |label: &str, text: String| writeln!(f, "{label:<10}{text}");
         let time = |seconds| humantime::format_duration(Duration::from_secs(seconds));
-        writeln!(f, "running   for {}", time(self.uptime_seconds))?;
-        for ServerStatus {
-            url,
-            error,
-            protocol,
-        } in &self.servers
-        {
-            let condition = error.as_deref().unwrap_or("connected");
-            let protocol = protocol.map_or(String::new(), |it| format!(", protocol {it}"));
-            writeln!(f, "server    {url}: {condition}{protocol}")?;
+        line("running", format!("for {}", time(self.uptime_seconds)))?;
+        for server in &self.servers {
+            let (url, condition) = (&server.url, server.error.as_deref().unwrap_or("connected"));
+            let protocol = (server.protocol).map_or(String::new(), |it| format!(", protocol {it}"));
+            line("server", format!("{url}: {condition}{protocol}"))?;
         }
         for (suffix, server) in &self.forwards {
-            writeln!(f, "forward   {suffix} to {server}")?;
+            line("forward", format!("{suffix} to {server}"))?;
         }
-        if let Some(RelayStatus {
-            relays,
-            servers,
-            working_pairs,
-            download_error,
-        }) = &self.relays
-        {
-            writeln!(
-                f,
-                "relays    {working_pairs} working pairs, from {relays} relays and {servers} servers"
+        if let Some(it) = &self.relays {
+            let from = format!("from {} relays and {} servers", it.relays, it.servers);
+            line(
+                "relays",
+                format!("{} working pairs, {from}", it.working_pairs),
             )?;
-            if let Some(error) = download_error {
-                writeln!(
-                    f,
-                    "          the last download of the directory failed: {error}"
+            if let Some(error) = &it.download_error {
+                line(
+                    "",
+                    format!("the last download of the directory failed: {error}"),
                 )?;
             }
         }
-        let Outward {
-            names,
-            private,
-            relayed,
-            exposed,
-        } = self.outward;
-        writeln!(
-            f,
-            "private   {private} of {names} names that could have left the house: seen by nobody"
+        let it = self.outward;
+        let all = format!("{} names that could have left the house", it.names);
+        line(
+            "private",
+            format!("{} of {all}: seen by nobody", it.private),
         )?;
-        writeln!(
-            f,
-            "relayed   {relayed}: seen by a server, but without your address"
-        )?;
-        writeln!(f, "exposed   {exposed}: seen with your address")?;
-        let (blocked, local, forwarded) =
-            (self.blocked_names, self.local_names, self.forwarded_names);
-        writeln!(
-            f,
-            "others    {blocked} blocked, {local} answered here, {forwarded} forwarded"
-        )?;
-        writeln!(
-            f,
-            "lookups   {}, of which {} failed",
-            self.lookups(),
-            self.failures
-        )?;
-        for route in &self.routes {
-            let (label, count, mean) =
-                (route.route.label(), route.lookups, route.mean_milliseconds);
-            writeln!(
-                f,
-                "          {label:<10}{count:>8}, {mean:.1} ms on average"
+        let relayed = format!("{}: seen by a server, but without your address", it.relayed);
+        line("relayed", relayed)?;
+        line("exposed", format!("{}: seen with your address", it.exposed))?;
+        let others = format!(
+            "{} blocked, {} answered here, {} forwarded",
+            self.blocked_names, self.local_names, self.forwarded_names
+        );
+        line("others", others)?;
+        let (lookups, failures) = (self.lookups(), self.failures);
+        line("lookups", format!("{lookups}, of which {failures} failed"))?;
+        for it in &self.routes {
+            let (label, count, mean) = (it.route.label(), it.lookups, it.mean_milliseconds);
+            line(
+                "",
+                format!("{label:<10}{count:>8}, {mean:.1} ms on average"),
             )?;
         }
         let (hits, entries) = (self.cache_hits, self.cache_entries);
-        writeln!(
-            f,
-            "cache     {hits} more queries answered, from {entries} entries"
-        )?;
-        writeln!(f, "hot list  {} names", self.hot_names)?;
+        let cache = format!("{hits} more queries answered, from {entries} entries");
+        line("cache", cache)?;
+        line("hot list", format!("{} names", self.hot_names))?;
         let traffic = ByteSize(self.resolver_bytes);
-        writeln!(f, "traffic   {traffic} to and from the resolvers")?;
+        line("traffic", format!("{traffic} to and from the resolvers"))?;
         for list in &self.lists {
-            let role = if list.allows { "allow" } else { "block" };
-            let (rules, skipped) = (
-                counted(list.rules as u64, "rule"),
-                counted(list.skipped as u64, "line"),
-            );
-            let age = list
-                .age_seconds
-                .map(|age| roughly(Duration::from_secs(age)));
-            let age = age.map_or(String::new(), |age| format!(", {age} old"));
-            writeln!(
-                f,
-                "{role}     {}: {rules}, {skipped} skipped{age}",
-                list.source
-            )?;
+            let rules = counted(list.rules as u64, "rule");
+            let skipped = counted(list.skipped as u64, "line");
+            let old = |age| format!(", {} old", roughly(Duration::from_secs(age)));
+            let age = list.age_seconds.map(old).unwrap_or_default();
+            let text = format!("{}: {rules}, {skipped} skipped{age}", list.source);
+            line(if list.allows { "allow" } else { "block" }, text)?;
         }
         if self.own_rules > 0 {
-            writeln!(f, "your own  {}", counted(self.own_rules as u64, "rule"))?;
+            line("your own", counted(self.own_rules as u64, "rule"))?;
         }
-        if let Some(left) = self.paused_seconds {
-            writeln!(f, "paused    nothing is blocked for {} more", time(left))?;
+        if let Some(left) = self.paused_seconds.map(time) {
+            line("paused", format!("nothing is blocked for {left} more"))?;
         }
         if let Some(advice) = self.refused.advice() {
-            writeln!(f, "refused   {advice}")?;
+            line("refused", advice)?;
         }
-        if let Outages { count, names, .. } = self.outages
-            && count > 0
-        {
+        if let count @ 1.. = self.outages.count {
             let ago = self.outages.seconds_since_last.map(time);
             let end = ago.map_or("goes on".into(), |ago| format!("ended {ago} ago"));
-            let all = time(self.outages.seconds);
+            let (all, names) = (time(self.outages.seconds), self.outages.names);
             let cost = format!("for {all} in all, which cost {names} names");
-            writeln!(f, "outages   {count}, {cost}; the last {end}")?;
+            line("outages", format!("{count}, {cost}; the last {end}"))?;
         }
-        self.problems
-            .iter()
-            .try_for_each(|problem| writeln!(f, "PROBLEM   {problem}"))
+        (self.problems.iter()).try_for_each(|problem| line("PROBLEM", problem.clone()))
     }
 }

@@ -1,30 +1,40 @@
-//! The running proxy's side of the control socket.
+//! The running proxy's side of the control socket, and of SIGHUP.
 
-use std::net::Ipv4Addr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 use pdns_dns::text::parse_name;
-use serde_json::{Value, json, to_value};
+use serde_json::{Value, json};
+use tokio::task::block_in_place;
 use tokio::time::timeout;
 
 use super::args::Args;
 use super::control::{NOT_UNDERSTOOD, Request};
-use super::reload::Reloader;
+use super::reload::Configuration;
 use super::report::Lookup;
-use super::{examine, log};
-use crate::dashboard::Dashboard;
-use crate::front::{Front, Status};
+use super::{examine, log, settings};
+use crate::dashboard::Door;
+use crate::front::Front;
+use crate::observe::{Event, Observer};
+use crate::resolver::Resolver;
+use crate::rules::Rules;
+use crate::upkeep::Upkeep;
 
 /// Within the control socket's deadline.
 const RELOAD_PATIENCE: Duration = Duration::from_secs(35);
 
 pub(super) struct Running {
+    /// As at the start.
     pub(super) args: Args,
+    pub(super) configuration: Mutex<Configuration>,
+    pub(super) door: Option<Arc<Door>>,
+    pub(super) upkeep: Arc<Upkeep>,
     pub(super) front: Arc<Front>,
-    pub(super) reloader: Arc<Reloader>,
-    pub(super) dashboard: Option<Arc<Dashboard>>,
+    pub(super) resolver: Arc<Resolver>,
+    pub(super) rules: Arc<Rules>,
+    pub(super) observer: Arc<Observer>,
 }
 
 impl Running {
@@ -33,66 +43,79 @@ impl Running {
         json!(reply.map_err(|error| format!("{error:#}"))).to_string()
     }
 
-    async fn perform(&self, request: &str) -> Result<Value> {
-        let (front, resolver) = (&self.front, &self.front.resolver);
-        match serde_json::from_str(request).context(NOT_UNDERSTOOD)? {
-            Request::Status => return Ok(to_value(Status::of(front))?),
-            Request::Examine => return Ok(to_value(examine::running(&self.args, resolver).await)?),
-            Request::OwnRules => return Ok(to_value(resolver.rules.current().own_rules())?),
-            Request::Log(first, filter) => {
-                return Ok(to_value(log::page(resolver, first, filter)?)?);
-            }
-            Request::Query { name, kind, from } => {
-                let (name, started) = (parse_name(&name)?.to_lowercase(), Instant::now());
-                let client = from.unwrap_or(Ipv4Addr::LOCALHOST.into());
-                let outcome = front.explain(&name, kind.into(), client).await;
-                return Ok(to_value(Lookup::new(
-                    outcome,
-                    kind.into(),
-                    started.elapsed(),
-                ))?);
-            }
-            Request::Dashboard { new_token } => {
-                let lack = "the dashboard is off; add `dashboard = \"127.0.0.1:8053\"` to the configuration, and restart the proxy";
-                let dashboard = self.dashboard.as_ref().context(lack)?;
-                if new_token {
-                    dashboard.door.renew_token()?;
+    /// A reload that waits for no download. Troubles go to the log.
+    pub(super) fn hang_up(&self) {
+        self.read_files();
+        self.upkeep.request_download();
+    }
+
+    async fn perform(self: Arc<Self>, request: &str) -> Result<Value> {
+        let (upkeep, rules) = (&self.upkeep, || self.rules.current());
+        Ok(
+            match serde_json::from_str(request).context(NOT_UNDERSTOOD)? {
+                Request::Status => json!(upkeep.status()),
+                Request::Examine => json!(examine::running(&self.args, &self.resolver).await),
+                Request::OwnRules => json!(rules().own_rules()),
+                Request::Log(first, filter) => {
+                    json!(log::page(self.observer.log(), &rules(), first, filter)?)
                 }
-                return Ok(dashboard.door.url().into());
-            }
-            Request::Flush { name } => {
-                front.forget(name.as_deref().map(parse_name).transpose()?.as_ref())
-            }
-            Request::AddForwards { rules } => {
-                let parse = |(suffix, server): (String, _)| Ok((parse_name(&suffix)?, server));
-                let rules = rules.into_iter().map(parse).collect::<Result<Vec<_>>>()?;
-                front.change_rules(|it| it.rules.forwards.add(&rules))?;
-            }
-            Request::RemoveForward { suffix } => {
-                front.change_rules(|it| it.rules.forwards.remove(&parse_name(&suffix)?))?
-            }
-            Request::BeginPortal { resolver, duration } => {
-                front.change_rules(|it| it.begin_portal(resolver, duration))?
-            }
-            Request::EndPortal => front.end_portal(true),
-            Request::SetOwnRule { name, role, remove } => {
-                front.change_rules(|it| match remove {
-                    true => it.rules.remove_own(&parse_name(&name)?, Some(role)),
-                    false => it.rules.set_own(&parse_name(&name)?, role),
-                })?
-            }
-            Request::Pause(time) => front.change_rules(|it| it.rules.pause(time))?,
-            Request::Reload => {
-                let reloader = Arc::clone(&self.reloader);
-                let reload = tokio::spawn(async move { reloader.run().await });
-                let slow =
-                    "a download is slow, and goes on; `pdns-proxy status` will show how it ended";
-                timeout(RELOAD_PATIENCE, reload)
-                    .await
-                    .ok()
-                    .context(slow)???;
-            }
+                Request::Query { name, kind, from } => {
+                    json!(
+                        Lookup::make(&self.resolver, from, &parse_name(&name)?, kind.into()).await
+                    )
+                }
+                Request::Dashboard { new_token } => {
+                    let lack = "the dashboard is off; add `dashboard = \"127.0.0.1:8053\"` to the configuration, and restart the proxy";
+                    let door = self.door.as_ref().context(lack)?;
+                    if new_token {
+                        door.renew_token()?;
+                    }
+                    door.url().into()
+                }
+                Request::Flush { name } => {
+                    let name = name.as_deref().map(parse_name).transpose()?;
+                    self.front.forget(name.as_ref()).into()
+                }
+                Request::Change(change) => upkeep.change(change)?.into(),
+                Request::BeginPortal { resolver, duration } => {
+                    upkeep.begin_portal(resolver, duration)?.into()
+                }
+                Request::EndPortal => upkeep.end_portal(true).into(),
+                Request::Reload => {
+                    let reload =
+                        timeout(RELOAD_PATIENCE, tokio::spawn(self.clone().reload())).await;
+                    let slow = "a download is slow, and goes on; `pdns-proxy status` will show how it ended";
+                    reload.ok().context(slow)???.into()
+                }
+            },
+        )
+    }
+
+    /// Takes all that it can. The error names what it could not.
+    async fn reload(self: Arc<Self>) -> Result<()> {
+        let trouble = self.read_files();
+        self.upkeep.download(true).await;
+        let mut troubles = self.rules.current().troubles();
+        troubles.extend(trouble);
+        ensure!(troubles.is_empty(), "{}", troubles.join("; "));
+        Ok(())
+    }
+
+    /// Returns what is wrong with the configuration.
+    fn read_files(&self) -> Option<String> {
+        let trouble = block_in_place(|| {
+            let mut configuration = self.configuration.lock();
+            let (configured, args) = (configuration.read_again(), &configuration.args);
+            self.front.set_clients(settings::clients(args));
+            self.observer.log().set_capacity(args.query_log);
+            let loaded = self.upkeep.load(settings::rules(args));
+            let loaded = loaded.context("the old hosts files and lists stay in force");
+            loaded.and(configured).err().map(|it| format!("{it:#}"))
+        });
+        if trouble.is_none() {
+            tracing::info!("the configuration, hosts files and lists are reloaded");
         }
-        Ok(Value::Null)
+        self.observer.note(Event::Configuration(trouble.clone()));
+        trouble
     }
 }

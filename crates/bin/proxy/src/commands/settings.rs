@@ -6,22 +6,32 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use pdns_attestation::{Guard, Policy, Role, Subscription};
 use pdns_https::{Clock, Endpoint, Trust};
+use pdns_lists::block::Choice;
 use pdns_lists::download::Source;
 use pdns_recursor::Recursor;
 
 use super::args::{Args, DEFAULT_LISTEN, OnMiss, OnOutage, PROGRAM, Rebinding, Shortcut};
-use crate::private::{self, Timing};
-use crate::resolver::InTrouble;
-use crate::rules::{self, Choice, Forwards, Rules, reaches};
+use crate::clients::Clients;
+use crate::observe::Observer;
+use crate::private::{self, Driver, Timing};
+use crate::resolver::{Forwarding, InTrouble, Resolver};
+use crate::rules::{self, Rules, reaches};
 use crate::{clock, miss, resolver};
 
 const MAX_TOKEN_FILE_BYTES: u64 = 16 << 10;
 
+/// One for a single command, which knows the network's NAT64.
+pub(super) async fn resolver(args: &Args) -> Result<(Resolver, Driver)> {
+    let (resolver, driver) = Resolver::new(read(args)?)?;
+    resolver.discover_nat64().await;
+    Ok((resolver, driver))
+}
+
 /// Reads every file and checks every flag. A list in a file that is of no use is an error too.
 pub(super) fn read(args: &Args) -> Result<resolver::Settings> {
     let settings = read_to_serve(args)?;
-    let rules = settings.rules.current();
-    let troubles = Vec::from_iter(rules.shelf.troubles(|it| matches!(it, Source::File(_))));
+    let shelf = settings.rules.shelf();
+    let troubles = Vec::from_iter(shelf.troubles(|it| matches!(it, Source::File(_))));
     ensure!(troubles.is_empty(), "{}", troubles.join("; "));
     Ok(settings)
 }
@@ -30,8 +40,8 @@ pub(super) fn read(args: &Args) -> Result<resolver::Settings> {
 pub(super) fn read_to_serve(args: &Args) -> Result<resolver::Settings> {
     let flags = &args.flags;
     let (roots, state) = (flags.roots()?, flags.state(PROGRAM).ok());
-    let forwards = Forwards::new(flags.listen_or(DEFAULT_LISTEN), roots.insecure.clone());
-    let rules = Rules::new(rules(args), forwards, state.clone())?;
+    let (listening, insecure) = (flags.listen_or(DEFAULT_LISTEN), roots.insecure.clone());
+    let rules = Rules::new(rules(args), listening.clone(), state.clone())?;
     let recursor = Recursor::builder(roots);
     let clock = clock::load(state.as_ref());
     let miss = route(args, &clock)?;
@@ -58,7 +68,12 @@ pub(super) fn read_to_serve(args: &Args) -> Result<resolver::Settings> {
         clock,
     };
     Ok(resolver::Settings {
-        rules,
+        rules: rules.into(),
+        observer: Observer::new(&args.server, in_trouble != InTrouble::Refuse).into(),
+        forwarding: Forwarding {
+            listening,
+            insecure,
+        },
         private,
         miss,
         in_trouble,
@@ -68,6 +83,10 @@ pub(super) fn read_to_serve(args: &Args) -> Result<resolver::Settings> {
         nat64: resolver::Nat64::new(args.dns64, args.on_miss.resolver()),
         is_public_tree: flags.root_hints.is_none(),
     })
+}
+
+pub(super) fn clients(args: &Args) -> Clients {
+    Clients::new(&args.allow_client, &args.deny_client)
 }
 
 pub(super) fn rules(args: &Args) -> rules::Settings {
@@ -199,10 +218,8 @@ fn attestation(
             service.path().is_none(),
             "--attest-service takes no path; write https://host[:port][=IP]"
         );
-        let (trust, state) = (
-            args.flags.trust()?.despite_slow_clock(clock),
-            args.flags.state(PROGRAM).ok(),
-        );
+        let trust = args.flags.trust()?.despite_slow_clock(clock);
+        let state = args.flags.state(PROGRAM).ok();
         let shared = Arc::new(Subscription::new(service, publisher, trust, state));
         guard = guard.subscription(Arc::clone(&shared));
         subscription = Some(shared);

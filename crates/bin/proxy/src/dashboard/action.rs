@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use anyhow::{Error, Result, bail};
 use pdns_daemon::values;
-use pdns_dns::text::parse_name;
+use pdns_lists::block::Role;
 use url::form_urlencoded;
 
-use crate::front::Front;
-use crate::rules::Role;
-use crate::text::rule_name;
+use crate::rules::Change;
+use crate::text::{host_text, rule_name};
+use crate::upkeep::Upkeep;
 
 /// Each action, and what the page says afterwards.
 const DONE: [(&str, &str); 5] = [
@@ -30,20 +30,23 @@ const DONE: [(&str, &str); 5] = [
 ];
 
 /// Does what a form says, and returns the action's name.
-pub(super) fn perform(front: &Front, form: &[u8]) -> Result<String> {
+pub(super) fn perform(upkeep: &Upkeep, form: &[u8]) -> Result<String> {
     let fields: HashMap<_, _> = form_urlencoded::parse(form).collect();
     let field = |key| fields.get(key).map_or("", |value| value);
     // A name from the log may look like a URL, of a host that its sender has chosen.
-    let name = || match field("exact") {
-        "" => rule_name(field("name")).map_err(Error::msg),
-        exact => Ok(parse_name(exact)?),
+    let own = |role, remove| {
+        let name = match field("exact") {
+            "" => host_text(&rule_name(field("name")).map_err(Error::msg)?),
+            exact => exact.into(),
+        };
+        anyhow::Ok(Change::SetOwnRule { name, role, remove })
     };
-    front.change_rules(|resolver| match (field("do"), &resolver.rules) {
-        ("allow", rules) => rules.set_own(&name()?, Role::Allow),
-        ("block", rules) => rules.set_own(&name()?, Role::Block),
-        ("remove", rules) => rules.remove_own(&name()?, None),
-        ("pause", rules) => rules.pause(Some(values::duration(field("for")).map_err(Error::msg)?)),
-        ("resume", rules) => rules.pause(None),
+    upkeep.change(match field("do") {
+        "allow" => own(Some(Role::Allow), false)?,
+        "block" => own(Some(Role::Block), false)?,
+        "remove" => own(None, true)?,
+        "pause" => Change::Pause(Some(values::duration(field("for")).map_err(Error::msg)?)),
+        "resume" => Change::Pause(None),
         _ => bail!("there is no such action"),
     })?;
     Ok(field("do").into())

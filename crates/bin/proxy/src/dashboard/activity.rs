@@ -2,18 +2,17 @@
 
 use maud::{Markup, html};
 use pdns_dns::text::{parse_name, type_to_text};
+use pdns_lists::block::Role;
 
 use super::frame::{self, FILTERS, View, log_is_off, rule_button};
-use crate::observe::{Filter, Record, Served};
+use crate::observe::{Filter, Log, Record, Served};
 use crate::outcome::{Detour, Exposure, Route};
-use crate::resolver::Resolver;
-use crate::rules::{Role, Ruleset};
+use crate::rules::Ruleset;
 use crate::text::{code_text, host_text, roughly, rule_name};
 
 const PAGE_ROWS: usize = 100;
 
-pub(super) fn render(resolver: &Resolver, view: &View) -> Markup {
-    let (log, rules) = (&resolver.observer.log, resolver.rules.current());
+pub(super) fn render(view: &View, log: &Log, rules: &Ruleset) -> Markup {
     if log.capacity() == 0 {
         return html! { section.card { h2 { "Log" } (log_is_off()) } };
     }
@@ -21,14 +20,13 @@ pub(super) fn render(resolver: &Resolver, view: &View) -> Markup {
         Ok(host) if view.search.contains('/') => host_text(&host),
         _ => view.search.to_lowercase(),
     };
-    let is_found = |Record {
-                        client, summary, ..
-                    }: &Record| {
+    let is_found = |record: &Record| {
+        let (client, summary) = (&record.client, &record.summary);
         let is_device = |name: &str| name.to_lowercase().contains(&search);
         summary.is(view.filter)
             && (summary.name.contains(&search)
                 || search.parse() == Ok(*client)
-                || rules.devices.name_of(*client).is_some_and(is_device))
+                || rules.device_name(*client).is_some_and(is_device))
     };
     let mut found = log
         .read(0..view.before)
@@ -48,7 +46,7 @@ pub(super) fn render(resolver: &Resolver, view: &View) -> Markup {
                 button.primary { "Search" }
             }
             @if rows.is_empty() { p.quiet { "No query in the log fits." } }
-            ul.rows { @for (_, record) in &rows { (row(record, &rules)) } }
+            ul.rows { @for (_, record) in &rows { (row(record, rules)) } }
             @if let Some((number, _)) = found.next() {
                 a href=(view.link(("before", (number + 1).to_string()))) { "Older queries" }
             }
@@ -76,7 +74,7 @@ pub(super) fn row(record: &Record, rules: &Ruleset) -> Markup {
             div {
                 (frame::name(&summary.name))
                 small {
-                    @match rules.devices.name_of(record.client) { Some(device) => (device), None => (record.client) }
+                    @match rules.device_name(record.client) { Some(device) => (device), None => (record.client) }
                     " · " (roughly(age)) " ago · " (type_to_text(summary.kind))
                     @if summary.block.is_none() {
                         " · " (label(summary.route)) (cause(summary.detour)) " · " (code_text(summary.code))

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 
-use crate::observe::{Counts, PERIOD};
+use crate::observe::{Counts, Outward, PERIOD};
 use crate::text::{grouped, roughly};
 
 /// A bar is a period at first, and more of them as the day fills.
@@ -22,7 +22,7 @@ pub(super) fn render(history: &[Counts]) -> Markup {
             .take(BARS),
     );
     let all: Counts = history.iter().copied().sum();
-    let summary = match percent(all.private(), all.outward()) {
+    let summary = match percent(all.outward.private, all.outward.names) {
         Some(share) => format!(
             "Over the last {}, {share}% stayed private",
             roughly(span(BARS))
@@ -32,7 +32,7 @@ pub(super) fn render(history: &[Counts]) -> Markup {
     html! {
         svg.chart viewBox={ "0 0 " (10 * BARS) " 100" } preserveAspectRatio="none" role="img" aria-label=(summary) {
             @for (age, &counts) in bars.iter().enumerate() {
-                (bar(10 * (BARS - 1 - age) + 1, counts, span(age)))
+                (bar(10 * (BARS - 1 - age) + 1, counts.outward, span(age)))
             }
         }
         div.axis {
@@ -43,13 +43,13 @@ pub(super) fn render(history: &[Counts]) -> Markup {
     }
 }
 
-fn bar(x: usize, counts: Counts, age: Duration) -> Markup {
-    let (private, outward) = (counts.private(), counts.outward());
-    let hidden = percent(private + counts.relayed(), outward).unwrap_or(0);
+fn bar(x: usize, counts: Outward, age: Duration) -> Markup {
+    let (private, outward) = (counts.private, counts.names);
+    let hidden = percent(private + counts.relayed, outward).unwrap_or(0);
     html! {
         @if let Some(share) = percent(private, outward) {
             g {
-                title { (roughly(age)) " ago: " (grouped(private)) " of " (grouped(outward)) " private, " (grouped(counts.relayed())) " relayed" }
+                title { (roughly(age)) " ago: " (grouped(private)) " of " (grouped(outward)) " private, " (grouped(counts.relayed)) " relayed" }
                 rect.warn x=(x) y="0" width="8" height=(100 - hidden) {}
                 rect.fair x=(x) y=(100 - hidden) width="8" height=(hidden - share) {}
                 rect.good x=(x) y=(100 - share) width="8" height=(share) {}

@@ -6,8 +6,7 @@ use maud::{DOCTYPE, Markup, html};
 use url::form_urlencoded;
 
 use super::action::confirmation;
-use crate::front::Status;
-use crate::observe::Filter;
+use crate::observe::{Filter, Status};
 use crate::text::roughly;
 
 /// Each filter of the log: its word in the address, and its label.
@@ -66,11 +65,6 @@ impl View {
             before: field("before").parse().unwrap_or(u64::MAX),
             notice: confirmation(&field("done")).map(Notice::Done),
         }
-    }
-
-    /// The address of this view, with word of an action.
-    pub(super) fn after(&self, action: String) -> String {
-        self.link(("done", action))
     }
 
     /// The address of this search, with one more field.

@@ -21,7 +21,10 @@ use tokio::task::block_in_place;
 
 pub(crate) use self::door::Door;
 use self::frame::{Notice, Page, View};
-use crate::front::{Front, Status};
+use crate::front::Front;
+use crate::observe::Observer;
+use crate::rules::Rules;
+use crate::upkeep::Upkeep;
 
 const HEADERS: [(HeaderName, &str); 4] = [
     (
@@ -35,8 +38,11 @@ const HEADERS: [(HeaderName, &str); 4] = [
 ];
 
 pub(crate) struct Dashboard {
+    pub(crate) door: Arc<Door>,
+    pub(crate) upkeep: Arc<Upkeep>,
     pub(crate) front: Arc<Front>,
-    pub(crate) door: Door,
+    pub(crate) rules: Arc<Rules>,
+    pub(crate) observer: Arc<Observer>,
 }
 
 impl Dashboard {
@@ -56,16 +62,14 @@ impl Dashboard {
     }
 
     fn respond(&self, peer: SocketAddr, request: &Request<Bytes>) -> Response<Bytes> {
-        let admitted = match self.front.clients.load().includes(peer.ip()) {
+        let admitted = match self.front.serves(peer.ip()) {
             true => self.door.admit(request),
             false => Err("This device is outside --allow-client, or inside --deny-client.\n"),
         };
         let page = match admitted {
             Err(reason) => {
-                return with(
-                    StatusCode::FORBIDDEN,
-                    typed("text/plain; charset=utf-8", reason),
-                );
+                let reason = typed("text/plain; charset=utf-8", reason);
+                return with(StatusCode::FORBIDDEN, reason);
             }
             Ok("style.css") => return typed("text/css; charset=utf-8", include_str!("style.css")),
             Ok("icon.svg") => return typed("image/svg+xml", include_str!("icon.svg")),
@@ -77,8 +81,8 @@ impl Dashboard {
         let mut view = View::new(page, request.uri().query().unwrap_or_default());
         match *request.method() {
             Method::GET | Method::HEAD => self.show(&view),
-            Method::POST => match action::perform(&self.front, request.body()) {
-                Ok(done) => redirect(&view.after(done)),
+            Method::POST => match action::perform(&self.upkeep, request.body()) {
+                Ok(done) => redirect(&view.link(("done", done))),
                 Err(error) => {
                     view.notice = Some(Notice::Failed(format!("{error:#}")));
                     with(StatusCode::BAD_REQUEST, self.show(&view))
@@ -89,11 +93,15 @@ impl Dashboard {
     }
 
     fn show(&self, view: &View) -> Response<Bytes> {
-        let (resolver, status) = (&self.front.resolver, Status::of(&self.front));
+        let (status, log, rules) = (
+            self.upkeep.status(),
+            self.observer.log(),
+            self.rules.current(),
+        );
         let content = match view.page {
-            Page::Overview => overview::render(resolver, &status),
-            Page::Log => activity::render(resolver, view),
-            Page::Rules => rules::render(resolver, &status),
+            Page::Overview => overview::render(&status, &self.observer.history(), log, &rules),
+            Page::Log => activity::render(view, log, &rules),
+            Page::Rules => rules::render(&status, log, &rules),
         };
         let page = frame::render(view, &status, content);
         typed("text/html; charset=utf-8", page.into_string())

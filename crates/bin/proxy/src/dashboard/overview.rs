@@ -9,24 +9,23 @@ use maud::{Markup, html};
 use super::activity::{label, row, tone};
 use super::chart::{self, percent};
 use super::frame::{log_is_off, rule_form};
-use crate::front::Status;
-use crate::observe::Filter;
-use crate::resolver::Resolver;
+use crate::observe::{Counts, Filter, Log, Status};
+use crate::rules::Ruleset;
 use crate::text::{counted, grouped, roughly};
 
 const LATELY_BLOCKED: usize = 4;
 
-pub(super) fn render(resolver: &Resolver, status: &Status) -> Markup {
+pub(super) fn render(status: &Status, history: &[Counts], log: &Log, rules: &Ruleset) -> Markup {
     html! {
         section.card.hero {
             (share(status))
             div {
                 h2 { "Private share over time" }
-                (chart::render(&resolver.observer.history()))
+                (chart::render(history))
             }
         }
         div.columns {
-            section.card { h2 { "Mend a site" } (mend(resolver)) }
+            section.card { h2 { "Mend a site" } (mend(log, rules)) }
             section.card { h2 { "Routes" } (routes(status)) }
         }
         section.card { h2 { "Resolvers" } (resolvers(status)) }
@@ -59,12 +58,8 @@ fn share(status: &Status) -> Markup {
     }
 }
 
-fn mend(resolver: &Resolver) -> Markup {
-    let (log, rules, mut seen) = (
-        &resolver.observer.log,
-        resolver.rules.current(),
-        HashSet::new(),
-    );
+fn mend(log: &Log, rules: &Ruleset) -> Markup {
+    let mut seen = HashSet::new();
     let blocked = log.read(log.numbers()).rev().map(|(_, record)| record);
     let blocked =
         blocked.filter(|it| it.summary.is(Filter::Blocked) && seen.insert(it.summary.name.clone()));
@@ -76,7 +71,7 @@ fn mend(resolver: &Resolver) -> Markup {
         } @else if blocked.is_empty() {
             p.quiet { "Nothing in the log was blocked." }
         } @else {
-            ul.rows.brief { @for record in &blocked { (row(record, &rules)) } }
+            ul.rows.brief { @for record in &blocked { (row(record, rules)) } }
             a href="./log?show=blocked" { "All that was blocked" }
         }
     }

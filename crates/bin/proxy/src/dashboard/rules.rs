@@ -8,10 +8,8 @@ use maud::{Markup, html};
 use pdns_lists::download::Source;
 
 use super::frame::{self, log_is_off, rule_button, rule_form};
-use crate::front::Status;
-use crate::observe::Filter;
-use crate::resolver::Resolver;
-use crate::rules::{Device, OwnRules};
+use crate::observe::{Filter, Log, Status};
+use crate::rules::{Device, OwnRules, Ruleset};
 use crate::text::{counted, grouped, roughly};
 
 /// Of the addresses in the log that belong to no named device.
@@ -28,20 +26,20 @@ struct Queries {
 /// A device's name, or else its address.
 type Who<'a> = Result<&'a str, IpAddr>;
 
-pub(super) fn render(resolver: &Resolver, status: &Status) -> Markup {
+pub(super) fn render(status: &Status, log: &Log, rules: &Ruleset) -> Markup {
     html! {
-        section.card { h2 { "Your own rules" } (own(resolver, status)) }
+        section.card { h2 { "Your own rules" } (own(status, log, rules)) }
         section.card { h2 { "Lists" } (lists(status)) }
-        section.card { h2 { "Devices" } (devices(resolver)) }
+        section.card { h2 { "Devices" } (devices(log, rules)) }
     }
 }
 
-fn own(resolver: &Resolver, status: &Status) -> Markup {
-    let OwnRules { allow, block } = resolver.rules.current().own_rules();
+fn own(status: &Status, log: &Log, rules: &Ruleset) -> Markup {
+    let OwnRules { allow, block } = rules.own_rules();
     html! {
         p.quiet { "A rule covers a name and all below it, on every device, and outranks every list." }
         (rule_form())
-        @if resolver.observer.log.capacity() == 0 {
+        @if log.capacity() == 0 {
             p { "You have " (counted(status.own_rules as u64, "rule")) "." }
             (log_is_off())
         } @else {
@@ -89,11 +87,10 @@ fn lists(status: &Status) -> Markup {
     }
 }
 
-fn devices(resolver: &Resolver) -> Markup {
-    let (log, rules) = (&resolver.observer.log, resolver.rules.current());
+fn devices(log: &Log, rules: &Ruleset) -> Markup {
     let mut counts = BTreeMap::<Who<'_>, Queries>::new();
     for (_, record) in log.read(log.numbers()).rev() {
-        let who = rules.devices.name_of(record.client).ok_or(record.client);
+        let who = rules.device_name(record.client).ok_or(record.client);
         if who.is_ok() || counts.contains_key(&who) || counts.len() < MAX_UNNAMED {
             let queries = counts.entry(who).or_default();
             queries.all += 1;
@@ -103,7 +100,7 @@ fn devices(resolver: &Resolver) -> Markup {
     }
     html! {
         ul.rows {
-            @for device in &rules.devices.all {
+            @for device in rules.devices() {
                 (device_row(&device.name, settings(device), counts.get(&Ok(&*device.name))))
             }
             @for (who, queries) in &counts {

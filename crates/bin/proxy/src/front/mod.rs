@@ -1,11 +1,7 @@
 //! The side that faces applications: who may ask, the local cache, and the stub's deadline.
 
 mod cache;
-mod clients;
-mod downloads;
 mod entry;
-mod status;
-mod upkeep;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -15,44 +11,88 @@ use arc_swap::ArcSwap;
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::{Name, RecordType};
 use pdns_dns::{Packet, Protocol, Rejection, Reply};
-use pdns_net::{Handler, Immediate, Peer, Places};
+use pdns_net::{Handler, Immediate, Peer, Seats};
 use pdns_recursor::Flights;
 use tokio::time::{Instant, timeout_at};
 
 use self::cache::{Cache, Epoch, Key};
-pub(crate) use self::clients::Clients;
-pub(crate) use self::downloads::Downloads;
 use self::entry::Cached;
-pub(crate) use self::status::{Outward, Status};
-use crate::observe::{Event, Served, Summary};
+use crate::clients::Clients;
+use crate::observe::{Event, Observer, Served};
 use crate::outcome::{Outcome, Route, note};
 use crate::resolver::{Question, Resolver};
+use crate::rules::Rules;
 
 /// A stub gives up at five seconds.
 const DEADLINE: Duration = Duration::from_millis(4700);
 /// With an expired answer in hand, the wait is shorter (RFC 8767 §5).
 const STALE_DEADLINE: Duration = Duration::from_millis(1800);
 /// Lookups go on after their client has been answered, so they have a limit of their own. Each may
-/// hold a few sockets and some tens of kilobytes. This is one client's most; see [`Places`].
+/// hold a few sockets and some tens of kilobytes. This is one client's most; see [`Seats::elastic`].
 const MAX_LOOKUPS: usize = 512;
 
 pub(crate) struct Front {
-    pub(crate) resolver: Resolver,
-    pub(crate) clients: ArcSwap<Clients>,
+    resolver: Arc<Resolver>,
+    rules: Arc<Rules>,
+    observer: Arc<Observer>,
+    clients: ArcSwap<Clients>,
     cache: Cache,
     flights: Flights<(Key, Epoch), Cached>,
-    lookups: Places,
+    lookups: Seats<IpAddr>,
 }
 
 impl Front {
-    pub(crate) fn new(resolver: Resolver, cache_bytes: u64, clients: Clients) -> Self {
+    pub(crate) fn new(
+        resolver: Arc<Resolver>,
+        rules: Arc<Rules>,
+        observer: Arc<Observer>,
+        cache_bytes: u64,
+        clients: Clients,
+    ) -> Self {
         Self {
             resolver,
+            rules,
+            observer,
             cache: Cache::new(cache_bytes),
             clients: ArcSwap::from_pointee(clients),
             flights: Flights::default(),
-            lookups: Places::new(MAX_LOOKUPS),
+            lookups: Seats::elastic(MAX_LOOKUPS),
         }
+    }
+
+    pub(crate) fn serves(&self, client: IpAddr) -> bool {
+        self.clients.load().includes(client)
+    }
+
+    pub(crate) fn set_clients(&self, clients: Clients) {
+        self.clients.store(clients.into());
+    }
+
+    pub(crate) fn cache_entries(&self) -> usize {
+        self.cache.len()
+    }
+
+    /// For when the rules have changed.
+    pub(crate) fn clear_cache(&self) {
+        self.cache.clear();
+    }
+
+    /// Forgets a name and its aliases, or all names, everywhere in the proxy. What a lookup that is
+    /// under way finds is not kept either.
+    pub(crate) fn forget(&self, name: Option<&Name>) {
+        let names = name.map(|name| self.cache.forget(name));
+        self.resolver.forget(names.as_deref());
+        // A lookup may have filled the cache from below in between.
+        match name {
+            Some(name) => drop(self.cache.forget(name)),
+            None => self.cache.clear(),
+        }
+    }
+
+    /// Forgets all that holds only on the last network, here and below.
+    pub(crate) fn leave_network(&self) {
+        self.resolver.leave_network();
+        self.cache.forget_local_knowledge();
     }
 
     /// Looks a question up once, however many ask, and caches the outcome.
@@ -65,7 +105,7 @@ impl Front {
     ) -> Cached {
         // In this order, so that no entry is kept under the profile of an earlier epoch.
         let (cache, epoch) = (&self.cache, self.cache.epoch());
-        let profile = self.resolver.rules.profile_of(client);
+        let profile = self.rules.profile_of(client);
         let key = (profile, bytes);
         let lookup = async {
             let earlier = cache.get(profile, &key.1);
@@ -73,34 +113,22 @@ impl Front {
                 return fresh.clone();
             }
             let stale = earlier.and_then(|entry| entry.stale());
-            let entry =
-                |outcome| Cached::new(name, kind, outcome, stale, &self.resolver.rules.current());
+            let entry = |outcome| Cached::new(name, kind, outcome, stale, &self.rules.current());
             let Some(_place) = self.lookups.take(client) else {
                 return entry(Outcome::failure(Route::Local, note::BUSY));
             };
             let client = Some(client);
-            let outcome = self
-                .resolver
-                .lookup(Question {
-                    name,
-                    kind,
-                    client,
-                    profile,
-                })
-                .await;
-            let entry = entry(outcome);
+            let question = Question {
+                name,
+                kind,
+                client,
+                profile,
+            };
+            let entry = entry(self.resolver.lookup(question).await);
             cache.insert(key.clone(), entry.clone(), epoch);
             entry
         };
         self.flights.join((key.clone(), epoch), lookup).await
-    }
-
-    /// Looks a name up past the cache, as the device at `client` would, and logs that.
-    pub(crate) async fn explain(&self, name: &Name, kind: RecordType, client: IpAddr) -> Outcome {
-        let outcome = self.resolver.lookup_as(client, name, kind).await;
-        let summary = Arc::new(Summary::new(name, kind, &outcome));
-        (self.resolver.observer).note(Event::Query(client, &summary, Served::Fresh));
-        outcome
     }
 }
 
@@ -113,13 +141,13 @@ impl Handler for Front {
         Peer { address, protocol }: Peer,
         out: &mut Vec<u8>,
     ) -> Immediate {
-        let (client, observer) = (address.ip().to_canonical(), &self.resolver.observer);
+        let (client, observer) = (address.ip().to_canonical(), &self.observer);
         match Packet::recursive_query(query) {
             Err(Rejection::Ignore) => return Immediate::Ignore,
             Err(Rejection::Error(request, code)) => {
                 Reply::new(request, protocol, out).error(code, None)
             }
-            Ok(request) if !self.clients.load().includes(client) => {
+            Ok(request) if !self.serves(client) => {
                 observer.note(Event::Stranger(client));
                 // Over UDP the sender may be forged, so the reply is at most six bytes longer.
                 let note = match protocol {
@@ -129,7 +157,7 @@ impl Handler for Front {
                 Reply::new(request, protocol, out).error(ResponseCode::Refused, Some(&note));
             }
             Ok(request) => {
-                let rules = self.resolver.rules.current();
+                let rules = self.rules.current();
                 let cached = (self.cache).get(rules.profile_of(client), request.key().as_bytes());
                 let Some((ttl, entry)) = cached.and_then(|entry| Some((entry.remaining()?, entry)))
                 else {
@@ -145,11 +173,9 @@ impl Handler for Front {
     async fn answer(self: Arc<Self>, query: Vec<u8>, peer: Peer, _: Arc<()>) -> Option<Vec<u8>> {
         let request = Packet::recursive_query(&query).ok()?;
         let (name, kind) = (request.name()?, request.kind());
-        let (client, key) = (
-            peer.address.ip(),
-            Box::<[u8]>::from(request.key().as_bytes()),
-        );
-        let earlier = self.cache.get(self.resolver.rules.profile_of(client), &key);
+        let client = peer.address.ip();
+        let key = Box::<[u8]>::from(request.key().as_bytes());
+        let earlier = self.cache.get(self.rules.profile_of(client), &key);
         let stale = earlier.and_then(|entry| entry.stale());
         let deadline = Instant::now() + stale.as_ref().map_or(DEADLINE, |_| STALE_DEADLINE);
         // As a task, the lookup outlives the deadline, and is cached for the stub's retry.
@@ -161,7 +187,9 @@ impl Handler for Front {
             } else {
                 Served::Late
             };
-            (front.resolver.observer).note(Event::Query(client, entry.summary(), served));
+            front
+                .observer
+                .note(Event::Query(client, entry.summary(), served));
             entry
         });
         let loaded = timeout_at(deadline, lookup).await;
@@ -171,7 +199,7 @@ impl Handler for Front {
         match (loaded, stale) {
             (Ok(Ok(entry)), _) => {
                 let ttl = entry.remaining().unwrap_or(0);
-                entry.write(self.resolver.rules.current().ttl_to_give(ttl), reply)
+                entry.write(self.rules.current().ttl_to_give(ttl), reply)
             }
             (_, Some(stale)) => stale.write_stale(reply),
             (Ok(_), None) => reply.error(ResponseCode::ServFail, Some(&note::BUSY)),
@@ -190,9 +218,12 @@ mod tests {
 
     #[tokio::test]
     async fn a_client_on_the_internet_is_refused_with_a_reason_in_few_bytes_unless_allowed() {
-        let resolver = Resolver::refusing();
+        let settings = crate::resolver::Settings::refusing();
+        let (rules, observer) = (settings.rules.clone(), settings.observer.clone());
         let front = Front::new(
-            resolver,
+            Resolver::new(settings).unwrap().0.into(),
+            rules,
+            observer,
             1 << 20,
             Clients::new(&["203.0.113.0/24".parse().unwrap()], &[]),
         );

@@ -1,10 +1,10 @@
 //! The programs that write the network's resolver into `resolv.conf` at each lease.
 
+use pdns_daemon::os::Access;
 use std::path::Path;
 
 use super::plan::Step;
 use super::resolv_conf;
-use pdns_daemon::os::Access;
 
 const COMMENT: &str = "# PDNS is this machine's resolver, until `pdns-proxy setup --undo`.";
 

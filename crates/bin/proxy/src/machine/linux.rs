@@ -4,11 +4,11 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use pdns_daemon::os::Access;
+use pdns_daemon::os::places::setup_state;
 
 use super::plan::{Invocation, Service, Step};
 use super::{dhcp, resolv_conf};
-use pdns_daemon::os::Access;
-use pdns_daemon::os::places::setup_state;
 
 const UNIT: &str = include_str!("../../../../../packaging/systemd/pdns-proxy.service");
 const HARDENING: &str = include_str!("../../../../../packaging/systemd/hardening.conf");

@@ -4,10 +4,10 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 
 use anyhow::Result;
+use pdns_daemon::os::Access;
 
 use super::plan::{Invocation, Service, Step};
 use super::resolv_conf;
-use pdns_daemon::os::Access;
 
 /// Homebrew lets the user write to `/usr/local`, which is no place for what root runs.
 const PROGRAM: &str = "/Library/PrivilegedHelperTools/pdns-proxy";

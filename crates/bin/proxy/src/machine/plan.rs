@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
-
 use pdns_daemon::os::Access;
+use serde::{Deserialize, Serialize};
 
 /// What the proxy's service is made of.
 pub(crate) struct Service {

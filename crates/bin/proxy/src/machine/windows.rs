@@ -3,10 +3,10 @@
 use std::net::SocketAddr;
 
 use anyhow::Result;
+use pdns_daemon::os::places::{service_state, windows_home};
 
 use super::plan::{Invocation, Service, Step};
 use super::resolv_conf;
-use pdns_daemon::os::places::{service_state, windows_home};
 
 /// Prints a line for each adapter: its id, a bar, and the servers that the user has set. Only the
 /// registry tells those from the ones that DHCP gave.

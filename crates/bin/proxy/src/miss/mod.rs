@@ -24,7 +24,7 @@ use self::iterate::Iterate;
 pub(crate) use self::iterate::Leads;
 #[cfg(fuzzing)]
 pub(crate) use self::relayed::fuzz;
-pub(crate) use self::relayed::{DirectoryKey, RelayStatus, Relays, Selection, Source};
+pub(crate) use self::relayed::{DirectoryKey, Relays, Selection, Source};
 use self::server::Server;
 use self::upstream::Upstream;
 use crate::observe::Observer;
@@ -80,13 +80,8 @@ impl Miss {
     ) -> Result<Self, Error> {
         let doh = |servers: Vec<Endpoint>, trust: Trust, dialer: &Dialer| {
             let client = |server| Client::new(server, trust.clone(), dialer.clone());
-            Vec::from_iter(
-                servers
-                    .into_iter()
-                    .map(client)
-                    .map(DohClient::new)
-                    .map(Server::Doh),
-            )
+            let server = |server| Server::Doh(DohClient::new(client(server)));
+            Vec::from_iter(servers.into_iter().map(server))
         };
         let (route, servers, attestation) = match settings {
             Settings::Refuse => return Ok(Self::Refuse),
@@ -104,11 +99,8 @@ impl Miss {
                 }));
             }
             Settings::Iterate { takes_shortcuts } => {
-                return Ok(Self::Iterate(Iterate::new(
-                    recursor,
-                    network,
-                    takes_shortcuts,
-                )));
+                let route = Iterate::new(recursor, network, takes_shortcuts);
+                return Ok(Self::Iterate(route));
             }
             Settings::Resolver(address) => (Route::Forward, vec![Server::Plain(address)], None),
             Settings::Doh(servers, trust) => (Route::Doh, doh(servers, trust, &dialer), None),
@@ -122,11 +114,8 @@ impl Miss {
                 };
                 let client =
                     |server| Server::Dot(DotClient::new(server, handshake.clone(), dialer.clone()));
-                (
-                    Route::Dot,
-                    servers.into_iter().map(client).collect(),
-                    attestation,
-                )
+                let servers = servers.into_iter().map(client).collect();
+                (Route::Dot, servers, attestation)
             }
             Settings::Odoh {
                 ends,
@@ -153,10 +142,8 @@ impl Miss {
             subscription,
             observer,
         });
-        Ok(Self::Upstream(
-            upstream.clone(),
-            recursor.build_forwarding(upstream),
-        ))
+        let recursor = recursor.build_forwarding(upstream.clone());
+        Ok(Self::Upstream(upstream, recursor))
     }
 
     pub(crate) async fn resolve(&self, name: &Name, kind: RecordType, leads: Leads) -> Outcome {

@@ -3,10 +3,11 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
-use std::iter::Sum;
 use std::time::Duration;
 
+use derive_more::{Add, Sum};
 use hickory_proto::rr::Name;
+use serde::{Deserialize, Serialize};
 
 use crate::outcome::{Detour, Exposure, Outcome, Route};
 
@@ -15,80 +16,80 @@ const PERIODS_A_DAY: u64 = 86_400 / PERIOD.as_secs();
 /// Several times a household's day, in 2 MB. Beyond it, names are counted anew.
 const MAX_NAMES: usize = 100_000;
 
-/// What can happen to a name. Several of these may.
-#[derive(Clone, Copy)]
-enum Fate {
-    Outward,
-    /// Some party has learned it.
-    Left,
-    /// With the user's address.
-    Exposed,
-    Blocked,
-    Local,
-    Forwarded,
-}
-
-/// How many names met each fate.
+/// What has happened to a name, in any of its lookups.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Counts([u64; 6]);
-
-impl Counts {
-    /// Those that no rule answered, and that could therefore have left the house.
-    pub(crate) fn outward(self) -> u64 {
-        self.0[Fate::Outward as usize]
-    }
-
-    /// Those of the outward names that nobody learned.
-    pub(crate) fn private(self) -> u64 {
-        self.outward() - self.0[Fate::Left as usize]
-    }
-
-    /// Those that left only by a route of two hops.
-    pub(crate) fn relayed(self) -> u64 {
-        self.0[Fate::Left as usize] - self.exposed()
-    }
-
-    /// Those that some party saw together with the user's address.
-    pub(crate) fn exposed(self) -> u64 {
-        self.0[Fate::Exposed as usize]
-    }
-
-    pub(crate) fn blocked(self) -> u64 {
-        self.0[Fate::Blocked as usize]
-    }
-
-    pub(crate) fn local(self) -> u64 {
-        self.0[Fate::Local as usize]
-    }
-
-    pub(crate) fn forwarded(self) -> u64 {
-        self.0[Fate::Forwarded as usize]
-    }
+struct Fate {
+    /// The most that it revealed, if no rule answered it.
+    outward: Option<Exposure>,
+    blocked: bool,
+    local: bool,
+    forwarded: bool,
 }
 
-impl Sum for Counts {
-    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-        let add = |a: Self, b: Self| Self(std::array::from_fn(|it| a.0[it] + b.0[it]));
-        all.fold(Self::default(), add)
+/// How many names met each fate. One may meet several.
+#[derive(Clone, Copy, Default, Add, Sum)]
+pub(crate) struct Counts {
+    pub(crate) outward: Outward,
+    pub(super) blocked: u64,
+    pub(super) local: u64,
+    pub(super) forwarded: u64,
+}
+
+/// The names that no rule answered, and that could therefore have left the house.
+#[derive(Clone, Copy, Default, Add, Sum, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Outward {
+    pub(crate) names: u64,
+    /// Seen by nobody.
+    pub(crate) private: u64,
+    /// Seen, but only without the user's address.
+    pub(crate) relayed: u64,
+    /// Seen with it.
+    pub(crate) exposed: u64,
+}
+
+impl Outward {
+    fn of(&mut self, exposure: Exposure) -> &mut u64 {
+        match exposure {
+            Exposure::Private => &mut self.private,
+            Exposure::Relayed => &mut self.relayed,
+            Exposure::WithAddress => &mut self.exposed,
+        }
     }
 }
 
 #[derive(Default)]
 struct Tally {
-    /// A name's keyed hash, and a bit for each fate that it has been counted for.
-    seen: HashMap<u64, u8>,
+    /// By a name's keyed hash.
+    seen: HashMap<u64, Fate>,
     counts: Counts,
 }
 
 impl Tally {
-    fn count(&mut self, name: u64, fates: &[Fate]) {
+    fn count(&mut self, name: u64, outcome: &Outcome) {
         if self.seen.len() == MAX_NAMES {
             self.seen.clear();
         }
-        let seen = self.seen.entry(name).or_default();
-        for &fate in fates {
-            self.counts.0[fate as usize] += u64::from(*seen & 1 << fate as u8 == 0);
-            *seen |= 1 << fate as u8;
+        let (fate, counts) = (self.seen.entry(name).or_default(), &mut self.counts);
+        let first = |seen: &mut bool| u64::from(!std::mem::replace(seen, true));
+        let is_blocked = outcome.verdict.block().is_some();
+        if is_blocked {
+            counts.blocked += first(&mut fate.blocked);
+        }
+        match (outcome.route, outcome.detour) {
+            (Route::Local, _) if is_blocked => {}
+            (Route::Local, _) => counts.local += first(&mut fate.local),
+            (Route::Forward, Some(Detour::Forwarded)) => {
+                counts.forwarded += first(&mut fate.forwarded)
+            }
+            (route, _) if Some(route.exposure()) > fate.outward => {
+                match fate.outward.replace(route.exposure()) {
+                    Some(less) => *counts.outward.of(less) -= 1,
+                    None => counts.outward.names += 1,
+                }
+                *counts.outward.of(route.exposure()) += 1;
+            }
+            _ => {}
         }
     }
 }
@@ -107,22 +108,10 @@ pub(super) struct Census {
 
 impl Census {
     pub(super) fn count(&mut self, name: &Name, outcome: &Outcome, now: Duration) {
-        let is_blocked = outcome.verdict.block().is_some();
-        let mut fates = match (outcome.route, outcome.detour) {
-            (Route::Local, _) if is_blocked => vec![],
-            (Route::Local, _) => vec![Fate::Local],
-            (Route::Forward, Some(Detour::Forwarded)) => vec![Fate::Forwarded],
-            (route, _) => match route.exposure() {
-                Exposure::Private => vec![Fate::Outward],
-                Exposure::Relayed => vec![Fate::Outward, Fate::Left],
-                Exposure::WithAddress => vec![Fate::Outward, Fate::Left, Fate::Exposed],
-            },
-        };
-        fates.extend(is_blocked.then_some(Fate::Blocked));
         self.advance(now);
         let name = self.key.hash_one(name);
-        self.total.count(name, &fates);
-        self.current.count(name, &fates);
+        self.total.count(name, outcome);
+        self.current.count(name, outcome);
     }
 
     pub(super) fn total(&self) -> Counts {
@@ -166,7 +155,7 @@ mod tests {
     }
 
     fn share(counts: Counts) -> (u64, u64) {
-        (counts.private(), counts.outward())
+        (counts.outward.private, counts.outward.names)
     }
 
     #[test]
@@ -177,7 +166,7 @@ mod tests {
             count(&mut census, "b.example", route, 0);
             count(&mut census, "nas.lan", Route::Local, 0);
         }
-        assert_eq!((share(census.total()), census.total().local()), ((2, 2), 1));
+        assert_eq!((share(census.total()), census.total().local), ((2, 2), 1));
         count(&mut census, "a.example", Route::Iterative, 2);
         count(&mut census, "a.example", Route::Pir, 2);
         assert_eq!(share(census.total()), (1, 2));
@@ -203,7 +192,11 @@ mod tests {
         count(&mut census, "b.example", Route::Doh, 0);
         let total = census.total();
         assert_eq!(
-            [total.private(), total.relayed(), total.exposed()],
+            [
+                total.outward.private,
+                total.outward.relayed,
+                total.outward.exposed
+            ],
             [0, 1, 1]
         );
     }
@@ -217,9 +210,6 @@ mod tests {
             census.count(&name, &outcome, Duration::ZERO);
         }
         let total = census.total();
-        assert_eq!(
-            (share(total), total.blocked(), total.local()),
-            ((0, 1), 2, 0)
-        );
+        assert_eq!((share(total), total.blocked, total.local), ((0, 1), 2, 0));
     }
 }

@@ -1,3 +1,5 @@
+//! What the other rooms tell the observer.
+
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;

@@ -9,27 +9,36 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use super::problems::Outages;
 use crate::outcome::{Outcome, Route};
 
 #[derive(Default)]
-pub(crate) struct Metrics {
-    pub(crate) cache_hits: Counter,
-    pub(crate) strangers: Counter,
+pub(super) struct Metrics {
+    pub(super) cache_hits: Counter,
+    pub(super) strangers: Counter,
     pub(super) unanswered: Counter,
-    pub(crate) failures: Counter,
-    pub(crate) blocked: Counter,
+    pub(super) failures: Counter,
+    pub(super) blocked: Counter,
     /// A validating stub asks for these, and they all take the route for misses.
-    pub(crate) key_lookups: Counter,
-    pub(crate) loop_probes: Counter,
-    pub(crate) resolver_bytes: Counter,
+    pub(super) key_lookups: Counter,
+    pub(super) loop_probes: Counter,
+    pub(super) resolver_bytes: Counter,
     /// How many, the names that they cost, and their seconds.
     outages: [Counter; 3],
     healthy: Gauge,
     seconds: Seconds,
     /// For each route, the lookups and their time.
-    totals: Mutex<[(u64, Duration); Route::ALL.len()]>,
+    totals: Mutex<[(u64, Duration); Route::VARIANTS.len()]>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct RouteStatus {
+    pub(crate) route: Route,
+    pub(crate) lookups: u64,
+    pub(crate) mean_milliseconds: f64,
 }
 
 struct Seconds(Family<[(&'static str, &'static str); 1], Histogram>);
@@ -43,7 +52,7 @@ impl Default for Seconds {
 }
 
 impl Metrics {
-    pub(crate) fn publish(&self, daemon: &Daemon) {
+    pub(super) fn publish(&self, daemon: &Daemon) {
         let count = |name: &str, counter: &Counter, help| {
             daemon.metric(&format!("proxy_{name}"), help, counter.clone());
         };
@@ -88,8 +97,14 @@ impl Metrics {
         }
     }
 
-    /// The lookups that took `route`, and their time in all.
-    pub(crate) fn total(&self, route: Route) -> (u64, Duration) {
-        self.totals.lock()[route as usize]
+    /// Those that any lookup took.
+    pub(super) fn routes(&self) -> Vec<RouteStatus> {
+        let totals = Route::VARIANTS.iter().zip(*self.totals.lock());
+        let status = |(&route, (lookups, time)): (_, (u64, Duration))| RouteStatus {
+            route,
+            lookups,
+            mean_milliseconds: time.as_secs_f64() * 1e3 / lookups as f64,
+        };
+        totals.map(status).filter(|it| it.lookups > 0).collect()
     }
 }

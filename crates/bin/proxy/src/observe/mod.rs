@@ -7,29 +7,31 @@ mod hit_rate;
 mod log;
 mod metrics;
 mod problems;
+mod status;
 
 use std::collections::VecDeque;
 use std::net::IpAddr;
 
 use parking_lot::Mutex;
 use pdns_client::{Endpoint, Stopwatch};
+use pdns_daemon::Daemon;
 
 use self::census::Census;
-pub(crate) use self::census::{Counts, PERIOD};
+pub(crate) use self::census::{Counts, Outward, PERIOD};
 pub(crate) use self::event::Event;
-use self::log::Log;
-pub(crate) use self::log::{Filter, Record, Served, Summary};
+pub(crate) use self::log::{Filter, Log, Record, Served, Summary};
 use self::metrics::Metrics;
 use self::problems::Problems;
-pub(crate) use self::problems::{Outages, ServerStatus};
+use self::status::Refused;
+pub(crate) use self::status::{RelayStatus, Status};
 
 /// Enough to find the device that was forgotten.
 const MAX_STRANGERS: usize = 5;
 
 pub(crate) struct Observer {
-    pub(crate) metrics: Metrics,
-    pub(crate) started: Stopwatch,
-    pub(crate) log: Log,
+    metrics: Metrics,
+    started: Stopwatch,
+    log: Log,
     census: Mutex<Census>,
     strangers: Mutex<VecDeque<IpAddr>>,
     problems: Mutex<Problems>,
@@ -83,9 +85,12 @@ impl Observer {
         }
     }
 
-    /// The names since the start.
-    pub(crate) fn names(&self) -> Counts {
-        self.census.lock().total()
+    pub(crate) fn publish_metrics(&self, daemon: &Daemon) {
+        self.metrics.publish(daemon);
+    }
+
+    pub(crate) fn log(&self) -> &Log {
+        &self.log
     }
 
     /// The names of each [`PERIOD`] of the last day, the oldest first.
@@ -93,25 +98,35 @@ impl Observer {
         self.census.lock().history(self.started.elapsed())
     }
 
-    /// The last clients that were refused.
-    pub(crate) fn strangers(&self) -> Vec<IpAddr> {
-        self.strangers.lock().clone().into()
-    }
-
-    pub(crate) fn problems(&self) -> Vec<String> {
-        self.problems.lock().list()
-    }
-
     pub(crate) fn is_unproven(&self, server: &str) -> bool {
         self.problems.lock().unproven.contains_key(server)
     }
 
-    pub(crate) fn outages(&self) -> Outages {
-        self.problems.lock().outages()
-    }
-
-    /// Each server, and what is wrong with it.
-    pub(crate) fn servers(&self) -> Vec<ServerStatus> {
-        self.problems.lock().servers()
+    /// As far as events tell it. The rest is empty.
+    pub(crate) fn status(&self) -> Status {
+        let (metrics, names) = (&self.metrics, self.census.lock().total());
+        let problems = self.problems.lock();
+        Status {
+            problems: problems.list(),
+            outward: names.outward,
+            blocked_names: names.blocked,
+            local_names: names.local,
+            forwarded_names: names.forwarded,
+            refused: Refused {
+                queries: metrics.strangers.get(),
+                clients: self.strangers.lock().clone().into(),
+            },
+            outages: problems.outages(),
+            uptime_seconds: self.started.elapsed().as_secs(),
+            servers: problems.servers(),
+            routes: metrics.routes(),
+            cache_hits: metrics.cache_hits.get(),
+            failures: metrics.failures.get(),
+            blocked: metrics.blocked.get(),
+            resolver_bytes: metrics.resolver_bytes.get(),
+            key_lookups: metrics.key_lookups.get(),
+            loop_probes: metrics.loop_probes.get(),
+            ..Status::default()
+        }
     }
 }

@@ -154,14 +154,9 @@ impl Problems {
     pub(super) fn list(&self) -> Vec<String> {
         let mut list = Vec::new();
         if self.servers.iter().all(|it| it.is_unsuitable) {
-            let errors = self
-                .servers
-                .iter()
-                .filter_map(|it| it.status.error.as_deref());
-            list.push(format!(
-                "{MISCONFIGURED}: {}",
-                Vec::from_iter(errors).join("; ")
-            ));
+            let errors = self.servers.iter().flat_map(|it| it.status.error.clone());
+            let errors = Vec::from_iter(errors).join("; ");
+            list.push(format!("{MISCONFIGURED}: {errors}"));
         } else if self.outages.ongoing || self.servers.iter().all(|it| it.status.error.is_some()) {
             list.push(format!(
                 "no resolver answers, so {}; {EXAMINE}",

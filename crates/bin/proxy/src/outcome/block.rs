@@ -16,14 +16,14 @@ pub(crate) struct Block {
 
 impl Block {
     pub(crate) fn own(rule: String) -> Self {
-        Self::unlisted(rule, "your own rules")
+        Self::new(rule, "your own rules".into(), None)
     }
 
-    pub(super) fn unlisted(rule: String, list: &str) -> Self {
+    pub(crate) fn new(rule: String, list: String, line: Option<u32>) -> Self {
         Self {
             rule,
-            list: list.into(),
-            line: None,
+            list,
+            line,
             alias: None,
         }
     }

@@ -50,10 +50,8 @@ pub(crate) enum Denier {
 impl Outcome {
     /// An answer or a denial, whichever `response` is.
     pub(crate) fn response(route: Route, response: Message) -> Self {
-        let has_soa = response
-            .authorities
-            .iter()
-            .any(|it| it.record_type() == RecordType::SOA);
+        let is_soa = |it: &Record| it.record_type() == RecordType::SOA;
+        let has_soa = response.authorities.iter().any(is_soa);
         match has_soa
             || response.answers.is_empty()
             || response.response_code != ResponseCode::NoError
@@ -101,29 +99,24 @@ impl Outcome {
 
     /// A denial made here.
     pub(crate) fn denial(zone: &Name, code: ResponseCode) -> Self {
-        Self::new(
-            Route::Local,
-            Verdict::Denial(denial(zone, code), Denier::Dns),
-        )
+        let verdict = Verdict::Denial(denial(zone, code), Denier::Dns);
+        Self::new(Route::Local, verdict)
     }
 
     /// A block, of a name that had come this far by `route`.
     pub(crate) fn blocked(route: Route, name: &Name, block: Block) -> Self {
+        let denial = denial(name, ResponseCode::NXDomain);
         let denier = Denier::Rule(note::BLOCKED, block.into());
-        Self::new(
-            route,
-            Verdict::Denial(denial(name, ResponseCode::NXDomain), denier),
-        )
+        Self::new(route, Verdict::Denial(denial, denier))
     }
 
     /// A block of one type alone, since the name's other addresses may be good.
     pub(crate) fn rebinding(route: Route, name: &Name, address: IpAddr) -> Self {
-        let block = Block::unlisted(format!("it points to {address}"), "the rebinding filter");
+        let rule = format!("it points to {address}");
+        let block = Block::new(rule, "the rebinding filter".into(), None);
+        let denial = denial(name, ResponseCode::NoError);
         let denier = Denier::Rule(note::REBINDING, block.into());
-        Self::new(
-            route,
-            Verdict::Denial(denial(name, ResponseCode::NoError), denier),
-        )
+        Self::new(route, Verdict::Denial(denial, denier))
     }
 
     /// What the application is told beside the response's code.

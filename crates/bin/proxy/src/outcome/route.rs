@@ -1,9 +1,13 @@
 //! The ways that a name can take.
 
 use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantArray};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum Route {
     Local,
     Hot,
@@ -19,34 +23,8 @@ pub(crate) enum Route {
 }
 
 impl Route {
-    pub(crate) const ALL: [Self; 11] = [
-        Self::Local,
-        Self::Hot,
-        Self::Pir,
-        Self::Shortcut,
-        Self::Iterative,
-        Self::Relayed,
-        Self::Odoh,
-        Self::Tor,
-        Self::Doh,
-        Self::Dot,
-        Self::Forward,
-    ];
-
     pub(crate) fn label(self) -> &'static str {
-        match self {
-            Self::Local => "local",
-            Self::Hot => "hot",
-            Self::Pir => "pir",
-            Self::Shortcut => "shortcut",
-            Self::Iterative => "iterative",
-            Self::Relayed => "relayed",
-            Self::Odoh => "odoh",
-            Self::Tor => "tor",
-            Self::Doh => "doh",
-            Self::Dot => "dot",
-            Self::Forward => "forward",
-        }
+        self.into()
     }
 
     /// Who learns a name that goes this way.

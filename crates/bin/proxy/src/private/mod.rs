@@ -64,17 +64,15 @@ impl Private {
             condition: condition.subscribe(),
         };
         let policy = Policy::new(clients.len(), settings.timing, Instant::now());
-        Ok((
-            private,
-            Driver {
-                policy,
-                clients,
-                orders,
-                condition,
-                clock: settings.clock,
-                observer,
-            },
-        ))
+        let driver = Driver {
+            policy,
+            clients,
+            orders,
+            condition,
+            clock: settings.clock,
+            observer,
+        };
+        Ok((private, driver))
     }
 
     /// The hot list's answer. It sends nothing.

@@ -11,9 +11,10 @@ use hickory_proto::rr::{Name, RData, Record, RecordType};
 use pdns_dns::message::alias_targets;
 use pdns_recursor::Reason;
 
+use super::forwarding::Forwarding;
 use super::question::Question;
 use crate::miss::{Leads, Miss};
-use crate::outcome::{Block, Outcome, Route, Verdict};
+use crate::outcome::{Outcome, Route, Verdict};
 use crate::rules::{Decision, Rules};
 use crate::text::host_text;
 
@@ -30,11 +31,7 @@ pub(super) fn own_targets(rules: &Rules, name: &Name) -> Option<Vec<Name>> {
 
 /// The outcome for the last of `targets`, as one for `name`, which leads through them.
 pub(super) fn prepend(name: &Name, targets: &[Name], mut outcome: Outcome) -> Outcome {
-    if let Some(response) = outcome
-        .verdict
-        .records_mut()
-        .filter(|_| !targets.is_empty())
-    {
+    if let (Some(response), [_, ..]) = (outcome.verdict.records_mut(), targets) {
         let alias = |(owner, target): (&Name, &Name)| {
             Record::from_rdata(owner.clone(), OWN_TTL, RData::CNAME(CNAME(target.clone())))
         };
@@ -50,6 +47,7 @@ pub(super) fn prepend(name: &Name, targets: &[Name], mut outcome: Outcome) -> Ou
 /// from the user's address, so has each target.
 pub(super) async fn follow(
     rules: &Rules,
+    forwarding: &Forwarding,
     miss: &Miss,
     question: Question<'_>,
     mut outcome: Outcome,
@@ -82,15 +80,9 @@ pub(super) async fn follow(
         if let Some(Decision::Answer(tail)) = &decision
             && let Some(block) = tail.verdict.block()
         {
-            let alias = Some(host_text(target));
-            return Outcome::blocked(
-                outcome.route,
-                name,
-                Block {
-                    alias,
-                    ..block.clone()
-                },
-            );
+            let mut block = block.clone();
+            block.alias = Some(host_text(target));
+            return Outcome::blocked(outcome.route, name, block);
         }
         ends_in_own_alias = matches!(decision, Some(Decision::Answer(_)));
         let tail = match decision {
@@ -98,7 +90,7 @@ pub(super) async fn follow(
             Some(Decision::Answer(tail)) => *tail,
             Some(Decision::Forward(others)) => {
                 servers = others;
-                rules.forwards.ask(&servers, target, kind).await
+                forwarding.ask(&servers, target, kind).await
             }
             None => {
                 servers.clear();

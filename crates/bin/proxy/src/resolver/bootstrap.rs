@@ -8,9 +8,10 @@ use futures_util::future::BoxFuture;
 use hickory_proto::rr::{Name, RecordType};
 use parking_lot::Mutex;
 use pdns_dns::text::parse_name;
-use pdns_https::HostLookup;
+use pdns_https::{Dialer, HostLookup};
 
 use super::aliases::own_targets;
+use super::forwarding::Forwarding;
 use crate::miss::{Leads, Miss};
 use crate::outcome::Outcome;
 use crate::rules::{Blocking, Decision, Rules};
@@ -18,17 +19,19 @@ use crate::rules::{Blocking, Decision, Rules};
 /// A list's host may redirect to ever new ones.
 const MAX_KNOWN: usize = 256;
 
-pub(crate) struct Bootstrap {
+pub(super) struct Bootstrap {
     rules: Arc<Rules>,
+    forwarding: Arc<Forwarding>,
     route: Miss,
     /// Each host's last addresses, for when a lookup fails.
     known: Mutex<HashMap<Name, Vec<IpAddr>>>,
 }
 
 impl Bootstrap {
-    pub(super) fn new(rules: &Arc<Rules>, route: Miss) -> Arc<Self> {
+    pub(super) fn new(rules: &Arc<Rules>, forwarding: &Arc<Forwarding>, route: Miss) -> Arc<Self> {
         Arc::new(Self {
             rules: Arc::clone(rules),
+            forwarding: Arc::clone(forwarding),
             route,
             known: Mutex::default(),
         })
@@ -40,12 +43,8 @@ impl Bootstrap {
 
     /// Whether there is any way to look `host` up.
     pub(super) fn can_find(&self, host: &str) -> bool {
-        let is_ruled = |name| {
-            self.rules
-                .decide(&name, RecordType::A, Blocking::Off)
-                .is_some()
-        };
-        !matches!(self.route, Miss::Refuse) || parse_name(host).is_ok_and(is_ruled)
+        let ruling = |name| self.rules.decide(&name, RecordType::A, Blocking::Off);
+        !matches!(self.route, Miss::Refuse) || parse_name(host).ok().and_then(ruling).is_some()
     }
 
     pub(super) fn last_address(&self, host: &Name) -> Option<IpAddr> {
@@ -65,7 +64,7 @@ impl Bootstrap {
         let name = targets.last().unwrap_or(name);
         match self.rules.decide(name, kind, Blocking::Off) {
             Some(Decision::Answer(outcome)) => *outcome,
-            Some(Decision::Forward(servers)) => self.rules.forwards.ask(&servers, name, kind).await,
+            Some(Decision::Forward(servers)) => self.forwarding.ask(&servers, name, kind).await,
             None => {
                 self.route
                     .resolve(name, kind, Leads::hiding_address(true))
@@ -81,15 +80,7 @@ impl HostLookup for Bootstrap {
             let Ok(name) = parse_name(host) else {
                 return Vec::new();
             };
-            let (v4, v6) = tokio::join!(
-                self.look_up(&name, RecordType::A),
-                self.look_up(&name, RecordType::AAAA)
-            );
-            // The certificate vouches for the server, so a wrong clock need not hide it: addresses
-            // that did not validate will do.
-            let responses = [&v4, &v6].into_iter().filter_map(|it| it.verdict.records());
-            let records = responses.flat_map(|response| &response.answers);
-            let found: Vec<_> = records.filter_map(|record| record.data.ip_addr()).collect();
+            let found = both_families(|kind| self.look_up(&name, kind)).await;
             let mut known = self.known.lock();
             if found.is_empty() {
                 return known.get(&name).cloned().unwrap_or_default();
@@ -98,6 +89,49 @@ impl HostLookup for Bootstrap {
                 known.insert(name, found.clone());
             }
             found
+        })
+    }
+}
+
+/// For a network that lets no query out but through its own resolvers. No name that a user looked
+/// up comes here.
+impl HostLookup for Forwarding {
+    fn addresses<'a>(&'a self, host: &'a str) -> BoxFuture<'a, Vec<IpAddr>> {
+        Box::pin(async move {
+            let (Ok(name), servers) = (parse_name(host), self.network_resolvers().await) else {
+                return Vec::new();
+            };
+            both_families(|kind| self.ask(&servers, &name, kind)).await
+        })
+    }
+}
+
+/// The certificate vouches for the server, so a wrong clock need not hide it: addresses that did not
+/// validate will do.
+async fn both_families<F: Future<Output = Outcome>>(ask: impl Fn(RecordType) -> F) -> Vec<IpAddr> {
+    let (v4, v6) = tokio::join!(ask(RecordType::A), ask(RecordType::AAAA));
+    let responses = [&v4, &v6].into_iter().filter_map(|it| it.verdict.records());
+    let records = responses.flat_map(|response| &response.answers);
+    records.filter_map(|record| record.data.ip_addr()).collect()
+}
+
+/// Each way is taken if those before it find nothing.
+pub(super) fn in_turn(ways: Vec<Arc<dyn HostLookup>>) -> Dialer {
+    Dialer::Lookup(Arc::new(InTurn(ways)))
+}
+
+struct InTurn(Vec<Arc<dyn HostLookup>>);
+
+impl HostLookup for InTurn {
+    fn addresses<'a>(&'a self, host: &'a str) -> BoxFuture<'a, Vec<IpAddr>> {
+        Box::pin(async move {
+            for way in &self.0 {
+                let found = way.addresses(host).await;
+                if !found.is_empty() {
+                    return found;
+                }
+            }
+            Vec::new()
         })
     }
 }

@@ -3,14 +3,13 @@
 mod aliases;
 mod bootstrap;
 mod dns64;
-mod fallback;
+mod forwarding;
 mod nat64;
 mod order;
 mod portal;
 mod question;
-mod turns;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,21 +18,24 @@ use hickory_proto::rr::Name;
 use parking_lot::Mutex;
 use pdns_client::Stopwatch;
 use pdns_https::{Clock, Dialer, HostLookup};
-use pdns_net::Network;
+use pdns_net::{Network, Seats};
+use tokio::sync::watch;
 
-use self::bootstrap::Bootstrap;
-use self::fallback::{InTurn, NetworkResolvers};
+use self::bootstrap::{Bootstrap, in_turn};
+pub(crate) use self::forwarding::Forwarding;
 pub(crate) use self::nat64::{Dns64, Nat64};
 use self::portal::Portal;
 pub(crate) use self::question::Question;
-use self::turns::Turns;
 use crate::miss::{self, Miss};
 use crate::observe::{Event, Observer};
-use crate::private::{self, Driver, Private};
+use crate::private::{self, Condition, Driver, Private};
 use crate::rules::Rules;
 
 /// For the delegations above one or two hosts.
 const ROUTE_HOSTS_CACHE_BYTES: u64 = 1 << 20;
+/// So that one client's flood does not stand in line before everyone else's PIR queries: as many
+/// names as a resolver is asked at once, each for A, AAAA and HTTPS.
+const MAX_IN_LINE: usize = 48;
 
 /// What a lookup does when a resolver is out, or has spoiled its slot.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,7 +48,9 @@ pub(crate) enum InTrouble {
 }
 
 pub(crate) struct Settings {
-    pub(crate) rules: Rules,
+    pub(crate) rules: Arc<Rules>,
+    pub(crate) observer: Arc<Observer>,
+    pub(crate) forwarding: Forwarding,
     pub(crate) private: private::Settings,
     pub(crate) miss: miss::Settings,
     pub(crate) in_trouble: InTrouble,
@@ -60,13 +64,13 @@ pub(crate) struct Settings {
 }
 
 pub(crate) struct Resolver {
-    pub(crate) rules: Arc<Rules>,
-    pub(crate) private: Private,
-    pub(crate) observer: Arc<Observer>,
-    pub(crate) nat64: Nat64,
-    pub(crate) clock: Clock,
-    /// The way to a PDNS resolver.
-    pub(crate) dialer: Dialer,
+    rules: Arc<Rules>,
+    forwarding: Arc<Forwarding>,
+    private: Private,
+    observer: Arc<Observer>,
+    nat64: Nat64,
+    clock: Clock,
+    dialer: Dialer,
     /// Finds the PDNS resolvers, by the route for misses, which it holds.
     server_hosts: Arc<Bootstrap>,
     /// Finds that route's own server, by iteration.
@@ -74,23 +78,14 @@ pub(crate) struct Resolver {
     in_trouble: InTrouble,
     portal: Mutex<Option<Portal>>,
     /// None under `--cover`, where the private path bounds its own line.
-    turns: Option<Turns>,
+    turns: Option<Seats<IpAddr>>,
 }
 
 impl Resolver {
     /// It sends nothing. Lookups need the driver and [`Miss::maintain`] to run.
     pub(crate) fn new(settings: Settings) -> Result<(Self, Driver)> {
-        let Settings {
-            private,
-            in_trouble,
-            network,
-            ..
-        } = settings;
-        let observer = Arc::new(Observer::new(
-            &private.servers,
-            in_trouble != InTrouble::Refuse,
-        ));
-        let rules = Arc::new(settings.rules);
+        let (rules, observer, private) = (settings.rules, settings.observer, settings.private);
+        let (forwarding, network) = (Arc::new(settings.forwarding), settings.network);
         let elsewhere = Arc::clone(&rules);
         let is_ruled = move |target: &Name| elsewhere.claim(target);
         let clock = private.clock.clone();
@@ -98,7 +93,11 @@ impl Resolver {
         let recursor = recursor.opportunistic_tls(true).stop_at(is_ruled);
         let bootstrap = |route, recursor, dialer| {
             let route = Miss::new(route, recursor, network.clone(), dialer, observer.clone());
-            anyhow::Ok(Bootstrap::new(&rules, route.context("--odoh-relay")?))
+            anyhow::Ok(Bootstrap::new(
+                &rules,
+                &forwarding,
+                route.context("--odoh-relay")?,
+            ))
         };
 
         let iterate = miss::Settings::Iterate {
@@ -115,9 +114,9 @@ impl Resolver {
         let is_relayed = matches!(settings.miss, miss::Settings::Relayed { .. });
         let mut ways: Vec<Arc<dyn HostLookup>> = vec![route_hosts.clone()];
         if is_relayed && settings.is_public_tree {
-            ways.push(Arc::new(NetworkResolvers(Arc::clone(&rules))));
+            ways.push(forwarding.clone());
         }
-        let server_hosts = bootstrap(settings.miss, recursor, InTurn(ways.clone()).into())?;
+        let server_hosts = bootstrap(settings.miss, recursor, in_turn(ways.clone()))?;
         ways.retain(|_| is_relayed);
         ways.insert(0, server_hosts.clone());
         for server in &private.servers {
@@ -127,31 +126,53 @@ impl Resolver {
             );
         }
 
-        let turns = private.timing.cover.is_none().then(Turns::default);
-        let dialer = InTurn(ways).into();
+        let turns = (private.timing.cover.is_none()).then(|| Seats::new(usize::MAX, MAX_IN_LINE));
+        let dialer = in_turn(ways);
         let (private, driver) =
             Private::new(private, &dialer, observer.clone()).context("--token-file")?;
-        let portal = Mutex::default();
-        Ok((
-            Self {
-                rules,
-                private,
-                observer,
-                nat64: settings.nat64,
-                clock,
-                dialer,
-                server_hosts,
-                route_hosts,
-                in_trouble,
-                portal,
-                turns,
-            },
-            driver,
-        ))
+        let resolver = Self {
+            rules,
+            forwarding,
+            private,
+            observer,
+            nat64: settings.nat64,
+            clock,
+            dialer,
+            server_hosts,
+            route_hosts,
+            in_trouble: settings.in_trouble,
+            portal: Mutex::default(),
+            turns,
+        };
+        Ok((resolver, driver))
     }
 
     pub(crate) fn miss(&self) -> &Miss {
         self.server_hosts.route()
+    }
+
+    /// The way to a PDNS resolver.
+    pub(crate) fn dialer(&self) -> &Dialer {
+        &self.dialer
+    }
+
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// That of the private path.
+    pub(crate) fn condition(&self) -> watch::Receiver<Condition> {
+        self.private.condition()
+    }
+
+    pub(crate) fn hot_names(&self) -> usize {
+        self.private.hot_names()
+    }
+
+    /// Looks for the network's NAT64. Says whether that has changed, and when to look again.
+    pub(crate) async fn discover_nat64(&self) -> (bool, Duration) {
+        let has_changed = self.nat64.discover(&self.rules, &self.forwarding).await;
+        (has_changed, self.nat64.pause())
     }
 
     /// Finds the hosts of lists by the route for misses. As PIR queries, the retries of a download
@@ -173,10 +194,7 @@ impl Resolver {
     /// Forgets all that holds only on the last network, or could link it to the next.
     pub(crate) fn leave_network(&self) {
         self.forget_servers();
-        self.miss()
-            .relays()
-            .into_iter()
-            .for_each(miss::Relays::start_afresh);
+        self.miss().relays().inspect(|it| it.start_afresh());
     }
 
     /// Forgets what name servers have said, and closes the connections to them.
@@ -219,10 +237,15 @@ impl Resolver {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::Forwards;
 
     impl Resolver {
         /// One with no rules, no server and no route, which can send nothing.
+        pub(crate) fn refusing() -> Self {
+            Self::new(Settings::refusing()).unwrap().0
+        }
+    }
+
+    impl Settings {
         pub(crate) fn refusing() -> Self {
             let private = private::Settings {
                 servers: Vec::new(),
@@ -236,13 +259,15 @@ mod tests {
                 },
                 clock: Clock::default(),
             };
-            let settings = Settings {
-                rules: Rules::new(
-                    Default::default(),
-                    Forwards::new(Vec::new(), Vec::new()),
-                    None,
-                )
-                .unwrap(),
+            Self {
+                rules: Rules::new(Default::default(), Vec::new(), None)
+                    .unwrap()
+                    .into(),
+                observer: Observer::new(&[], false).into(),
+                forwarding: Forwarding {
+                    listening: Vec::new(),
+                    insecure: Vec::new(),
+                },
                 private,
                 miss: miss::Settings::Refuse,
                 in_trouble: InTrouble::Refuse,
@@ -251,8 +276,7 @@ mod tests {
                 network: Network::default(),
                 nat64: Nat64::new(Dns64::Off, None),
                 is_public_tree: false,
-            };
-            Self::new(settings).unwrap().0
+            }
         }
     }
 }

@@ -3,13 +3,13 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use crate::machine;
 use hickory_proto::rr::{Name, RecordType};
 use parking_lot::Mutex;
 use pdns_dns::message::recursive_query;
 use pdns_https::nat64::{Prefix, route_through};
 use pdns_net::{ask_resolvers, default_sources};
 
+use super::forwarding::Forwarding;
 use crate::rules::{Blocking, Decision, Rules};
 
 /// It has only these addresses, so any AAAA record of it was made for a NAT64.
@@ -55,13 +55,13 @@ impl Nat64 {
     }
 
     /// Brings the prefix up to date, and says whether it has changed.
-    pub(crate) async fn discover(&self, rules: &Rules) -> bool {
+    pub(super) async fn discover(&self, rules: &Rules, forwarding: &Forwarding) -> bool {
         let earlier = *self.prefix.lock();
         let prefix = match self.choice {
             Dns64::Fixed(prefix) => Some(prefix),
             Dns64::Off if !has_only_ipv6() => None,
             // Silence is no word that the prefix is gone.
-            _ => self.ask(rules).await.unwrap_or(earlier),
+            _ => self.ask(rules, forwarding).await.unwrap_or(earlier),
         };
         route_through(prefix);
         *self.prefix.lock() = prefix;
@@ -74,7 +74,7 @@ impl Nat64 {
     }
 
     /// How long until the next discovery, on the same network.
-    pub(crate) fn pause(&self) -> Duration {
+    pub(super) fn pause(&self) -> Duration {
         match self.prefix.lock().is_none() && has_only_ipv6() {
             true => RETRY,
             false => REFRESH,
@@ -82,17 +82,14 @@ impl Nat64 {
     }
 
     /// `None` if nobody replied. The question is the same for every user.
-    async fn ask(&self, rules: &Rules) -> Option<Option<Prefix>> {
+    async fn ask(&self, rules: &Rules, forwarding: &Forwarding) -> Option<Option<Prefix>> {
         let name = Name::from_ascii(PROBE).ok()?;
-        let servers = match (
-            rules.decide(&name, RecordType::AAAA, Blocking::Off),
-            self.upstream,
-        ) {
+        let decision = rules.decide(&name, RecordType::AAAA, Blocking::Off);
+        let servers = match (decision, self.upstream) {
             (Some(Decision::Forward(servers)), _) => servers,
             (_, Some(upstream)) if upstream.is_ipv6() || !has_only_ipv6() => vec![upstream],
             _ => {
-                let servers = tokio::task::spawn_blocking(machine::network_resolvers).await;
-                let mut servers = rules.forwards.outside(servers.ok()?);
+                let mut servers = forwarding.network_resolvers().await;
                 // The one that translates is the one that an IPv6 machine would ask.
                 servers.sort_by_key(SocketAddr::is_ipv4);
                 servers

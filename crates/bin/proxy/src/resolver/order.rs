@@ -2,8 +2,10 @@
 //! then the same rules for each alias.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::Instant;
 
+use futures_util::future::OptionFuture;
 use hickory_proto::rr::{Name, RecordType};
 use pdns_dns::text::parse_name;
 use pdns_recursor::Reason;
@@ -12,7 +14,7 @@ use pdns_wire::PushRequest;
 use super::portal::Portal;
 use super::{InTrouble, Question, Resolver, aliases, dns64};
 use crate::miss::Leads;
-use crate::observe::Event;
+use crate::observe::{Event, Served, Summary};
 use crate::outcome::{Detour, Outcome, Route, note};
 use crate::private::Found;
 use crate::rules::{Blocking, Decision, LOOP_PROBE_LABEL};
@@ -34,14 +36,9 @@ impl Resolver {
         let outcome = match self.made_up_aliases(name, kind) {
             Some(targets) => {
                 // It comes from no slot, so the last may become a PIR query.
-                let last = targets.last().unwrap_or(name);
-                let outcome = self
-                    .with_dns64(Question {
-                        name: last,
-                        ..question
-                    })
-                    .await;
-                aliases::prepend(name, &targets, outcome)
+                let mut last = question;
+                last.name = targets.last().unwrap_or(name);
+                aliases::prepend(name, &targets, self.with_dns64(last).await)
             }
             None => Outcome::failure(Route::Local, Reason::TooMuchWork.into())
                 .because("the aliases in the hosts files run in a circle"),
@@ -53,20 +50,25 @@ impl Resolver {
         outcome
     }
 
-    /// For a command: under the lists of the device at `address`, but without taking its turn.
-    pub(crate) async fn lookup_as(
-        &self,
-        address: IpAddr,
-        name: &Name,
-        kind: RecordType,
-    ) -> Outcome {
+    /// For a command: under the lists of the device at `from` and in the log as its query, but
+    /// without taking its turn.
+    pub(crate) async fn explain(&self, from: IpAddr, name: &Name, kind: RecordType) -> Outcome {
         let question = Question {
             name,
             kind,
             client: None,
-            profile: self.rules.profile_of(address),
+            profile: self.rules.profile_of(from),
         };
-        self.lookup(question).await
+        let outcome = self.lookup(question).await;
+        let summary = Arc::new(Summary::new(name, kind, &outcome));
+        (self.observer).note(Event::Query(from, &summary, Served::Fresh));
+        outcome
+    }
+
+    /// Whether [`Self::explain`] may need the private path.
+    pub(crate) fn may_be_public(&self, from: IpAddr, name: &Name, kind: RecordType) -> bool {
+        let blocking = Blocking::On(self.rules.profile_of(from));
+        self.rules.decide(name, kind, blocking).is_none() || self.rules.alias_of(name).is_some()
     }
 
     /// The names that `name` leads through by the user's own word: a NAT64's, or a hosts file's.
@@ -109,12 +111,14 @@ impl Resolver {
     }
 
     async fn finish(&self, question: Question<'_>, rest: Rest) -> Outcome {
-        let (Question { name, kind, .. }, forwards) = (question, &self.rules.forwards);
+        let (Question { name, kind, .. }, forwards) = (question, &*self.forwarding);
         let hides_address = matches!(&rest, Rest::Miss(leads, _) if leads.hides_address);
+        let (rules, miss) = (&*self.rules, self.miss());
         let follow = |outcome, servers| {
             aliases::follow(
-                &self.rules,
-                self.miss(),
+                rules,
+                forwards,
+                miss,
                 question,
                 outcome,
                 servers,
@@ -149,10 +153,8 @@ impl Resolver {
         if let Some(response) = self.private.hot(name, kind) {
             return Rest::Aliases(Outcome::response(Route::Hot, response));
         }
-        let turn = match self.turns.as_ref().zip(client) {
-            Some((turns, client)) => turns.wait(client).await,
-            None => None,
-        };
+        let turn = self.turns.as_ref().zip(client);
+        let turn = OptionFuture::from(turn.map(|(turns, client)| turns.wait(client))).await;
         let found = self.private.find(name, kind).await;
         drop(turn);
         let failure = |note| match self.private.hot_expired(name, kind) {
@@ -167,14 +169,12 @@ impl Resolver {
             Found::Answer(response) => Rest::Aliases(Outcome::response(Route::Pir, response)),
             Found::Miss { shortcut, evidence } => {
                 let push = evidence.and_then(|(server, slot)| Some((self.push_to(server)?, slot)));
-                Rest::Miss(
-                    Leads {
-                        shortcut,
-                        push,
-                        ..Leads::default()
-                    },
-                    Detour::Miss,
-                )
+                let leads = Leads {
+                    hides_address: false,
+                    shortcut,
+                    push,
+                };
+                Rest::Miss(leads, Detour::Miss)
             }
             Found::Outage => trouble(Detour::Outage, note::OUTAGE),
             Found::Spoiled => trouble(Detour::Spoiled, note::SPOILED),

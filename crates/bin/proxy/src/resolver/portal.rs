@@ -6,8 +6,8 @@ use std::time::Duration;
 use hickory_proto::rr::{Name, RecordType};
 use pdns_client::Stopwatch;
 
+use super::forwarding::Forwarding;
 use crate::outcome::Outcome;
-use crate::rules::Forwards;
 
 /// Nothing is private meanwhile, so a slip of the finger must not make it days.
 pub(super) const MAX_DURATION: Duration = Duration::from_secs(3600);
@@ -26,20 +26,13 @@ impl Portal {
         self.since.elapsed() >= self.duration
     }
 
-    pub(super) async fn lookup(
-        self,
-        forwards: &Forwards,
-        name: &Name,
-        kind: RecordType,
-    ) -> Outcome {
-        let mut outcome = forwards.ask(&[self.resolver], name, kind).await;
+    pub(super) async fn lookup(self, via: &Forwarding, name: &Name, kind: RecordType) -> Outcome {
+        let resolver = self.resolver;
+        let mut outcome = via.ask(&[resolver], name, kind).await;
         if let Some(response) = outcome.verdict.records_mut() {
             let records = response.answers.iter_mut().chain(&mut response.authorities);
             records.for_each(|record| record.ttl = record.ttl.min(TTL));
         }
-        outcome.because(format!(
-            "portal mode is on, with the resolver {}",
-            self.resolver
-        ))
+        outcome.because(format!("portal mode is on, with the resolver {resolver}"))
     }
 }

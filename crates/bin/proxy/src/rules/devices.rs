@@ -7,10 +7,9 @@ use std::str::FromStr;
 use anyhow::{Result, ensure};
 use ipnet::IpNet;
 use pdns_daemon::values;
+use pdns_lists::block::Choice;
 use serde::Deserialize;
 use toml::Value;
-
-use super::lists::Choice;
 
 /// A query is compared with each prefix in turn.
 const MAX_PREFIXES: usize = 1024;
@@ -38,12 +37,8 @@ impl FromStr for Device {
     /// Reads an inline table of TOML.
     fn from_str(text: &str) -> Result<Self, String> {
         let written = text.parse::<Value>().and_then(Written::deserialize);
-        let written = written.map_err(|error| {
-            format!(
-                "{}; the proxy's own keys go above the first [[device]]",
-                error.message()
-            )
-        })?;
+        let advice = "the proxy's own keys go above the first [[device]]";
+        let written = written.map_err(|error| format!("{}; {advice}", error.message()))?;
         let device = Self {
             name: written.name.trim().into(),
             addresses: each("addresses", Some(written.addresses), |it| {
@@ -54,10 +49,7 @@ impl FromStr for Device {
                 allow: each("allow", written.allow, str::parse)?,
             },
         };
-        if device.name.is_empty()
-            || device.name.len() > 100
-            || device.name.contains(char::is_control)
-        {
+        if !(1..=100).contains(&device.name.len()) || device.name.contains(char::is_control) {
             return Err("its name must be one line of at most 100 bytes".into());
         }
         match device.addresses.is_empty() {
@@ -83,27 +75,22 @@ fn each<T>(
 }
 
 #[derive(Default)]
-pub(crate) struct Devices {
-    pub(crate) all: Vec<Device>,
+pub(super) struct Devices {
+    pub(super) all: Vec<Device>,
     /// Each prefix and its device's place, the longest first.
     prefixes: Vec<(IpNet, usize)>,
 }
 
 impl Devices {
-    pub(crate) fn new(all: Vec<Device>) -> Result<Self> {
+    pub(super) fn new(all: Vec<Device>) -> Result<Self> {
         let (mut names, mut taken, mut prefixes) = (HashSet::new(), HashSet::new(), Vec::new());
-        for (
-            place,
-            Device {
-                name, addresses, ..
-            },
-        ) in all.iter().enumerate()
-        {
+        for (place, device) in all.iter().enumerate() {
+            let name = &device.name;
             ensure!(
                 names.insert(name),
                 "two devices are named {name:?}; rename one"
             );
-            for &prefix in addresses {
+            for &prefix in &device.addresses {
                 ensure!(
                     taken.insert(prefix),
                     "{prefix} is given twice, the second time to {name:?}; remove one"
@@ -124,9 +111,5 @@ impl Devices {
         let client = client.to_canonical();
         let found = self.prefixes.iter().find(|(it, _)| it.contains(&client));
         found.map(|&(_, place)| place)
-    }
-
-    pub(crate) fn name_of(&self, client: IpAddr) -> Option<&str> {
-        Some(&self.all[self.place_of(client)?].name)
     }
 }

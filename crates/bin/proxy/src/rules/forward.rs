@@ -4,64 +4,31 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
-use hickory_proto::rr::{Name, RecordType};
-use parking_lot::RwLock;
-use pdns_dns::message::recursive_query;
+use hickory_proto::rr::Name;
 use pdns_dns::text::name_to_text;
 
-use super::relay::relay;
 use super::special::is_under;
-use crate::outcome::Outcome;
 
 /// Far more suffixes than VPNs push.
 const MAX_ADDED: usize = 1024;
 
+type Rule = (Name, SocketAddr);
 type Table = BTreeMap<Name, Vec<SocketAddr>>;
 
-pub(crate) struct Forwards {
-    configured: RwLock<Table>,
+#[derive(Clone, Default)]
+pub(super) struct Forwards {
+    configured: Table,
     /// Added while running. These cover configured ones of the same suffix.
-    added: RwLock<Table>,
-    listening: Vec<SocketAddr>,
-    /// Suffixes that a validating server is told not to validate.
-    insecure: Vec<Name>,
+    added: Table,
 }
 
 impl Forwards {
-    /// One with no rules yet.
-    pub(crate) fn new(listening: Vec<SocketAddr>, insecure: Vec<Name>) -> Self {
-        Self {
-            configured: RwLock::default(),
-            added: RwLock::default(),
-            listening,
-            insecure,
-        }
+    pub(super) fn configure(&mut self, rules: &[Rule], listening: &[SocketAddr]) -> Result<()> {
+        table(rules, listening).map(|table| self.configured = table)
     }
 
-    pub(super) fn configure(&self, rules: &[(Name, SocketAddr)]) -> Result<()> {
-        *self.configured.write() = table(rules, &self.listening)?;
-        Ok(())
-    }
-
-    pub(crate) async fn ask(
-        &self,
-        servers: &[SocketAddr],
-        name: &Name,
-        kind: RecordType,
-    ) -> Outcome {
-        let mut query = recursive_query(name, kind);
-        query.metadata.checking_disabled = self.insecure.iter().any(|it| it.zone_of(name));
-        relay(servers, &query).await
-    }
-
-    /// Those of the system's `servers` that do not lead back here, as a stub on loopback may.
-    pub(crate) fn outside(&self, mut servers: Vec<SocketAddr>) -> Vec<SocketAddr> {
-        servers.retain(|&server| is_outside(server, &self.listening));
-        servers
-    }
-
-    pub(crate) fn add(&self, rules: &[(Name, SocketAddr)]) -> Result<()> {
-        let (new, mut added) = (table(rules, &self.listening)?, self.added.write());
+    pub(super) fn add(&mut self, rules: &[Rule], listening: &[SocketAddr]) -> Result<()> {
+        let (new, added) = (table(rules, listening)?, &mut self.added);
         ensure!(
             added.len() + new.len() <= MAX_ADDED,
             "at most {MAX_ADDED} suffixes can be added; remove some"
@@ -71,19 +38,19 @@ impl Forwards {
     }
 
     /// A hook may run twice, so it is no error if there is nothing to remove.
-    pub(crate) fn remove(&self, suffix: &Name) -> Result<()> {
-        let removed = self.added.write().remove(suffix).is_some();
+    pub(super) fn remove(&mut self, suffix: &Name) -> Result<()> {
+        let removed = self.added.remove(suffix).is_some();
         ensure!(
-            removed || !self.configured.read().contains_key(suffix),
+            removed || !self.configured.contains_key(suffix),
             "{} comes from --forward; change the configuration and reload",
             name_to_text(suffix)
         );
         Ok(())
     }
 
-    pub(crate) fn list(&self) -> Vec<(String, SocketAddr)> {
-        let mut all = self.configured.read().clone();
-        all.extend(self.added.read().clone());
+    pub(super) fn list(&self) -> Vec<(String, SocketAddr)> {
+        let mut all = self.configured.clone();
+        all.extend(self.added.clone());
         all.iter()
             .flat_map(|(suffix, servers)| {
                 servers.iter().map(|&server| (name_to_text(suffix), server))
@@ -93,22 +60,15 @@ impl Forwards {
 
     /// The servers of the longest suffix of `name`.
     pub(super) fn servers(&self, name: &Name) -> Option<Vec<SocketAddr>> {
-        let (configured, added) = (self.configured.read(), self.added.read());
-        let matching = configured
-            .iter()
-            .chain(&*added)
-            .filter(|(suffix, _)| suffix.zone_of(name));
+        let all = self.configured.iter().chain(&self.added);
+        let matching = all.filter(|(suffix, _)| suffix.zone_of(name));
         let (_, servers) = matching.max_by_key(|(suffix, _)| suffix.iter().len())?;
-        let servers: Vec<_> = servers
-            .iter()
-            .copied()
-            .filter(|&server| may_hear(name, server))
-            .collect();
+        let servers = Vec::from_iter(servers.iter().copied().filter(|&it| may_hear(name, it)));
         (!servers.is_empty()).then_some(servers)
     }
 }
 
-fn table(rules: &[(Name, SocketAddr)], listening: &[SocketAddr]) -> Result<Table> {
+fn table(rules: &[Rule], listening: &[SocketAddr]) -> Result<Table> {
     let mut table = Table::new();
     for &(ref suffix, server) in rules {
         let rule = format!("{}={server}", name_to_text(suffix));
@@ -161,15 +121,15 @@ mod tests {
             };
             (parse_name(suffix).unwrap(), with_port.parse().unwrap())
         };
-        let forwards = Forwards::new(vec!["127.0.0.1:53".parse().unwrap()], Vec::new());
-        forwards.configure(&Vec::from_iter(rules.iter().map(rule)))?;
+        let (mut forwards, own) = (Forwards::default(), ["127.0.0.1:53".parse().unwrap()]);
+        forwards.configure(&Vec::from_iter(rules.iter().map(rule)), &own)?;
         Ok(forwards)
     }
 
     #[test]
     fn the_longest_suffix_wins_and_an_added_one_covers_a_configured_one() {
-        let forwards = forwards(&[".=10.0.0.1", "corp=10.0.0.2", "lab.corp=10.0.0.3"]).unwrap();
-        let server = |name| {
+        let mut forwards = forwards(&[".=10.0.0.1", "corp=10.0.0.2", "lab.corp=10.0.0.3"]).unwrap();
+        let server = |forwards: &Forwards, name| {
             Some(
                 forwards.servers(&parse_name(name).unwrap())?[0]
                     .ip()
@@ -178,15 +138,15 @@ mod tests {
         };
         let corp = parse_name("corp").unwrap();
         forwards
-            .add(&[(corp.clone(), "10.0.0.4:53".parse().unwrap())])
+            .add(&[(corp.clone(), "10.0.0.4:53".parse().unwrap())], &[])
             .unwrap();
         assert_eq!(
-            ["x.lab.corp", "x.corp", "xcorp"].map(|name| server(name).unwrap()),
+            ["x.lab.corp", "x.corp", "xcorp"].map(|name| server(&forwards, name).unwrap()),
             ["10.0.0.3", "10.0.0.4", "10.0.0.1"]
         );
         forwards.remove(&corp).unwrap();
-        assert_eq!(server("x.corp").unwrap(), "10.0.0.2");
-        assert_eq!(server("secret.onion"), None);
+        assert_eq!(server(&forwards, "x.corp").unwrap(), "10.0.0.2");
+        assert_eq!(server(&forwards, "secret.onion"), None);
     }
 
     #[test]

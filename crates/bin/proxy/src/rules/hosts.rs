@@ -6,14 +6,13 @@ use std::io::Read;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use hickory_proto::rr::rdata::{CNAME, PTR};
 use hickory_proto::rr::{Name, RData, RecordType};
-use pdns_daemon::text;
 use pdns_dns::text::{name_to_text, parse_name};
+use pdns_lists::Remarks;
+use pdns_lists::lines::{each_line, in_file, words};
 
-use super::remarks::Remarks;
-use super::words::{MAX_FILE_BYTES, words};
 use crate::outcome::Outcome;
 
 /// More would not fit a reply of a sensible size.
@@ -50,11 +49,7 @@ impl Hosts {
         let mut hosts = Self::default();
         for path in paths {
             let shown = path.display();
-            let file =
-                text::open(path, MAX_FILE_BYTES).with_context(|| format!("cannot read {shown}"))?;
-            let (good, remarks) = hosts
-                .add(file, path)
-                .map_err(|error| anyhow!("{shown}, {error:#}"))?;
+            let (good, remarks) = in_file(path, |file| hosts.add(file, path))?;
             if let (0, Some((line, _))) = (good, remarks.lines().first()) {
                 bail!("{shown}, line {line}: a hosts file's lines are an address, then names");
             }
@@ -66,7 +61,7 @@ impl Hosts {
     /// Returns how many lines were good, and what there is to say about the others.
     pub(super) fn add(&mut self, source: impl Read, path: &Path) -> Result<(usize, Remarks)> {
         let (mut good, mut remarks) = (0, Remarks::default());
-        text::each_line(source, |line, number| {
+        each_line(source, |line, number| {
             let words = Vec::from_iter(words(line));
             // DNS cannot say which interface an address belongs to.
             if words.first().is_some_and(|first| first.contains('%')) {

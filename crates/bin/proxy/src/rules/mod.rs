@@ -1,16 +1,12 @@
-//! The user's own rules, and the names that never leave the machine.
+//! The user's own rules, and the names that never leave the machine. It opens no socket.
 
 mod devices;
 mod forward;
 mod hosts;
-mod lists;
 mod own;
 mod rebinding;
-mod relay;
-mod remarks;
 mod ruleset;
 mod special;
-mod words;
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
@@ -24,18 +20,18 @@ use parking_lot::Mutex;
 use pdns_client::Stopwatch;
 use pdns_daemon::StateDir;
 use pdns_dns::message::alias_targets;
-use pdns_lists::download::{Downloader, Source};
+use pdns_dns::text::parse_name;
+use pdns_lists::block::{Choice, Role, Shelf, Shelved};
+use serde::{Deserialize, Serialize};
 
-pub(crate) use self::devices::{Device, Devices};
-pub(crate) use self::forward::{Forwards, is_outside, reaches};
+pub(crate) use self::devices::Device;
+use self::devices::Devices;
+pub(crate) use self::forward::{is_outside, reaches};
 use self::hosts::Hosts;
-use self::lists::Copies;
-pub(crate) use self::lists::{Choice, ListStatus, Role};
 pub(crate) use self::own::OwnRules;
 pub(crate) use self::ruleset::{Blocking, Profile, Ruleset};
 pub(crate) use self::special::LOOP_PROBE_LABEL;
 use crate::outcome::Outcome;
-use crate::text::host_text;
 
 /// A pause is easily forgotten.
 const MAX_PAUSE: Duration = Duration::from_secs(7 * 86_400);
@@ -50,6 +46,26 @@ pub(crate) struct Settings {
     pub(crate) blocks_rebinding: bool,
 }
 
+/// What the user changes while the proxy runs.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Change {
+    AddForwards {
+        rules: Vec<(String, SocketAddr)>,
+    },
+    RemoveForward {
+        suffix: String,
+    },
+    /// Makes the rule for a name and all below it, or takes it back if it has this role, or any.
+    SetOwnRule {
+        name: String,
+        role: Option<Role>,
+        remove: bool,
+    },
+    /// Lifts every block for this long, or ends the pause.
+    Pause(Option<Duration>),
+}
+
 /// What the rules make of a question.
 pub(crate) enum Decision {
     Answer(Box<Outcome>),
@@ -57,7 +73,8 @@ pub(crate) enum Decision {
 }
 
 pub(crate) struct Rules {
-    pub(crate) forwards: Forwards,
+    /// No name is forwarded to these, which are the proxy's own.
+    listening: Vec<SocketAddr>,
     state: Option<StateDir>,
     current: ArcSwap<Ruleset>,
     /// Lookups never wait for it.
@@ -67,11 +84,11 @@ pub(crate) struct Rules {
 impl Rules {
     pub(crate) fn new(
         settings: Settings,
-        forwards: Forwards,
+        listening: Vec<SocketAddr>,
         state: Option<StateDir>,
     ) -> Result<Self> {
         let rules = Self {
-            forwards,
+            listening,
             state,
             current: ArcSwap::default(),
             editing: Mutex::default(),
@@ -91,10 +108,10 @@ impl Rules {
         blocking: Blocking,
     ) -> Option<Decision> {
         let answer = |outcome| Decision::Answer(Box::new(outcome));
-        let answered =
-            special::fixed(name, kind).or_else(|| self.current().answer(name, kind, blocking));
+        let rules = self.current();
+        let answered = special::fixed(name, kind).or_else(|| rules.answer(name, kind, blocking));
         (answered.map(answer))
-            .or_else(|| self.forwards.servers(name).map(Decision::Forward))
+            .or_else(|| rules.forwards.servers(name).map(Decision::Forward))
             .or_else(|| special::unless_forwarded(name, kind).map(answer))
     }
 
@@ -125,10 +142,12 @@ impl Rules {
         self.edit(|rules| {
             rules.hosts = Hosts::read(&settings.hosts)?.into();
             rules.devices = Devices::new(settings.devices)?.into();
-            self.forwards.configure(&settings.forwards)?;
+            rules
+                .forwards
+                .configure(&settings.forwards, &self.listening)?;
             let devices = rules.devices.all.iter().map(|device| &device.lists);
             let lists = devices.chain([&settings.lists]).flat_map(Choice::keys);
-            rules.shelf = rules.shelf.stocked(lists, &self.copies());
+            rules.shelf = rules.shelf.stocked(lists, self.state.clone());
             (rules.choice, rules.blocks_rebinding) = (settings.lists, settings.blocks_rebinding);
             if let Some(state) = &self.state {
                 rules.own = rules.own.read_again(state).into();
@@ -137,45 +156,44 @@ impl Rules {
         })
     }
 
-    /// Downloads a list anew, and says whether a good one came. It blocks.
-    pub(crate) fn download(&self, downloader: &Downloader, key: (Source, Role)) -> bool {
-        let shelf = self.current().shelf.clone();
-        let (earlier, room) = (shelf.get(&key), shelf.room_for(&key));
-        let shelved = self
-            .copies()
-            .download(downloader, &key, earlier.clone(), room);
-        let is_new = !shelved.has_rules_of(&earlier);
+    pub(crate) fn shelf(&self) -> Shelf {
+        self.current().shelf.clone()
+    }
+
+    /// Takes what a download came to.
+    pub(crate) fn shelve(&self, list: Shelved) {
         let _ = self.edit(|rules| {
-            rules.shelf.put(key, shelved);
+            rules.shelf.put(list);
             Ok(())
         });
-        is_new
     }
 
-    /// Makes the user's own rule for a name and all below it.
-    pub(crate) fn set_own(&self, name: &Name, role: Role) -> Result<()> {
-        self.edit_own(|own| own.set(name, Some(role)).map(drop))
-    }
-
-    /// Takes the user's own rule back, provided that it has this role.
-    pub(crate) fn remove_own(&self, name: &Name, role: Option<Role>) -> Result<()> {
-        self.edit_own(|own| {
-            let removed = own.set(name, None)?;
-            ensure!(
-                removed.is_some() && role.is_none_or(|role| removed == Some(role)),
-                "you have no such rule for {}; `pdns-proxy allow` and `pdns-proxy block` list yours",
-                host_text(name)
-            );
-            Ok(())
-        })
-    }
-
-    /// Lifts every block for this long, or ends the pause.
-    pub(crate) fn pause(&self, time: Option<Duration>) -> Result<()> {
-        ensure!(time <= Some(MAX_PAUSE), "a pause lasts a week at most");
-        self.edit(|rules| {
-            rules.pause = time.map(|time| (Stopwatch::start(), time));
-            Ok(())
+    pub(crate) fn change(&self, change: Change) -> Result<()> {
+        self.edit(|rules| match change {
+            Change::AddForwards { rules: added } => {
+                let parse = |(suffix, server): (String, _)| Ok((parse_name(&suffix)?, server));
+                let added = added.into_iter().map(parse).collect::<Result<Vec<_>>>()?;
+                rules.forwards.add(&added, &self.listening)
+            }
+            Change::RemoveForward { suffix } => rules.forwards.remove(&parse_name(&suffix)?),
+            Change::SetOwnRule { name, role, remove } => {
+                let state = self.state.as_ref();
+                let state = state.context("there is no state folder; give --state-dir")?;
+                // The user may have edited the file.
+                let mut own = rules.own.read_again(state);
+                let earlier = own.set(&parse_name(&name)?, role.filter(|_| !remove))?;
+                ensure!(
+                    !remove || earlier.is_some_and(|it| role.is_none_or(|role| role == it)),
+                    "you have no such rule for {name}; `pdns-proxy allow` and `pdns-proxy block` list yours"
+                );
+                // A rule that could not be written is not made, since a restart would lose it.
+                own.write(state).map(|()| rules.own = own.into())
+            }
+            Change::Pause(time) => {
+                ensure!(time <= Some(MAX_PAUSE), "a pause lasts a week at most");
+                rules.pause = time.map(|time| (Stopwatch::start(), time));
+                Ok(())
+            }
         })
     }
 
@@ -183,22 +201,6 @@ impl Rules {
     pub(crate) fn report_troubles(&self, report: impl FnOnce(Vec<String>)) {
         let _editing = self.editing.lock();
         report(self.current().troubles());
-    }
-
-    /// A rule that could not be written is not made, since a restart would lose it.
-    fn edit_own(&self, change: impl FnOnce(&mut own::Own) -> Result<()>) -> Result<()> {
-        let state = self
-            .state
-            .as_ref()
-            .context("there is no state folder; give --state-dir")?;
-        self.edit(|rules| {
-            // The user may have edited the file.
-            let mut own = rules.own.read_again(state);
-            change(&mut own)?;
-            own.write(state)?;
-            rules.own = own.into();
-            Ok(())
-        })
     }
 
     fn edit(&self, change: impl FnOnce(&mut Ruleset) -> Result<()>) -> Result<()> {
@@ -209,10 +211,6 @@ impl Rules {
         self.current.store(rules.into());
         Ok(())
     }
-
-    fn copies(&self) -> Copies {
-        Copies(self.state.clone())
-    }
 }
 
 #[cfg(fuzzing)]
@@ -222,6 +220,6 @@ pub(crate) fn fuzz(bytes: &[u8]) {
     let name = name.unwrap_or_default();
     let _ = hosts.add(bytes, std::path::Path::new("fuzz"));
     let _ = hosts.answer(&name, RecordType::A);
-    lists::fuzz(bytes, &name);
+    pdns_lists::block::fuzz(bytes, &name);
     let _ = (own::Own::parse(&text), text.parse::<Device>());
 }

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 use hickory_proto::rr::Name;
 use pdns_daemon::{StateDir, text};
 use pdns_dns::text::parse_name;
+use pdns_lists::block::Role;
 use serde::{Deserialize, Serialize};
 
-use super::lists::Role;
 use crate::text::host_text;
 
 const FILE: &str = "own-rules.toml";
@@ -26,10 +26,9 @@ pub(super) struct Own {
 
 /// The user's own rules, as text.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct OwnRules {
-    #[serde(default)]
     pub(crate) allow: Vec<String>,
-    #[serde(default)]
     pub(crate) block: Vec<String>,
 }
 
@@ -70,10 +69,8 @@ impl Own {
         let mut own = Self::default();
         for (names, role) in [(rules.block, Role::Block), (rules.allow, Role::Allow)] {
             for name in names {
-                own.set(
-                    &parse_name(&name).with_context(|| format!("{name:?}"))?,
-                    Some(role),
-                )?;
+                let name = parse_name(&name).with_context(|| format!("{name:?}"))?;
+                own.set(&name, Some(role))?;
             }
         }
         Ok(own)
@@ -85,10 +82,8 @@ impl Own {
             state.set_aside(FILE, &"or from a later version")?;
         }
         let (version, rules) = (VERSION, self.list());
-        state.write(
-            FILE,
-            toml::to_string_pretty(&Stored { version, rules })?.as_bytes(),
-        )
+        let text = toml::to_string_pretty(&Stored { version, rules })?;
+        state.write(FILE, text.as_bytes())
     }
 
     /// Gives `name` a rule or none, and returns the one that it had.

@@ -1,15 +1,16 @@
 //! The rules as they stand at one moment, and their order of precedence.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use hickory_proto::rr::{Name, RecordType};
 use pdns_client::Stopwatch;
+use pdns_lists::block::{Choice, Lists, Role, Ruling, Shelf};
 
-use super::devices::Devices;
+use super::devices::{Device, Devices};
+use super::forward::Forwards;
 use super::hosts::Hosts;
-use super::lists::{Choice, Lists, Role, Ruling, Shelf};
 use super::own::{Own, OwnRules};
 use super::{rebinding, special};
 use crate::outcome::{Block, Outcome, Route};
@@ -34,8 +35,9 @@ pub(crate) enum Blocking {
 
 #[derive(Clone, Default)]
 pub(crate) struct Ruleset {
-    pub(crate) devices: Arc<Devices>,
-    pub(crate) shelf: Shelf,
+    pub(super) forwards: Forwards,
+    pub(super) devices: Arc<Devices>,
+    pub(super) shelf: Shelf,
     pub(super) hosts: Arc<Hosts>,
     pub(super) own: Arc<Own>,
     pub(super) choice: Choice,
@@ -59,17 +61,26 @@ impl Ruleset {
         (self.devices.place_of(client)).map_or(Profile::HOUSE, |place| self.profile_at(place))
     }
 
+    pub(crate) fn devices(&self) -> &[Device] {
+        &self.devices.all
+    }
+
+    pub(crate) fn device_name(&self, client: IpAddr) -> Option<&str> {
+        Some(&self.devices()[self.devices.place_of(client)?].name)
+    }
+
+    pub(crate) fn forwards(&self) -> Vec<(String, SocketAddr)> {
+        self.forwards.list()
+    }
+
     pub(super) fn profiles(&self) -> impl Iterator<Item = Profile> {
         let devices = (0..self.device_lists.len()).map(|place| self.profile_at(place));
         (devices.filter(|&it| it != Profile::HOUSE)).chain([Profile::HOUSE])
     }
 
     fn profile_at(&self, place: usize) -> Profile {
-        Profile(
-            u16::try_from(place)
-                .ok()
-                .filter(|_| !self.device_lists[place].is_empty()),
-        )
+        let has_lists = !self.device_lists[place].is_empty();
+        Profile(u16::try_from(place).ok().filter(|_| has_lists))
     }
 
     /// Whether no device's own lists say anything of `name`.
@@ -113,29 +124,21 @@ impl Ruleset {
         kind: RecordType,
         blocking: Blocking,
     ) -> Option<Outcome> {
-        let blocking = if self.pause.is_some() {
-            Blocking::Off
-        } else {
-            blocking
-        };
+        let blocking = self.pause.map_or(blocking, |_| Blocking::Off);
+        let blocked = |block| Some(Outcome::blocked(Route::Local, name, block));
         let own = self.own.rule_on(name);
         if let Some((ruled, Role::Block)) = own.filter(|_| blocking != Blocking::Off) {
-            let block = Block::own(format!("block {}", host_text(ruled)));
-            return Some(Outcome::blocked(Route::Local, name, block));
+            return blocked(Block::own(format!("block {}", host_text(ruled))));
         }
         let listed = || match blocking {
             Blocking::On(profile) => match self.ruling(name, profile)? {
-                Ruling::Blocked(block) => Some(Outcome::blocked(Route::Local, name, block)),
+                Ruling::Blocked(list, line, rule) => blocked(Block::new(rule, list, Some(line))),
                 Ruling::Excepted | Ruling::Allowed => None,
             },
             Blocking::OwnOnly | Blocking::Off => None,
         };
-        let is_let_through = || {
-            matches!(
-                self.ruling(name, Profile::HOUSE),
-                Some(Ruling::Excepted | Ruling::Allowed)
-            )
-        };
+        let is_let_through =
+            || self.blocking_behind(name, Profile::HOUSE) != Blocking::On(Profile::HOUSE);
         (self.hosts.answer(name, kind))
             .or_else(listed)
             .or_else(|| special::canary(name).filter(|_| !is_let_through()))

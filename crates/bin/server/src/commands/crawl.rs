@@ -73,7 +73,7 @@ impl Args {
             .iter()
             .map(|source| read_once(source, &downloader));
         let rankings = rankings.collect::<Result<Vec<_>>>()?;
-        let sites: Vec<_> = distinct_hosts(&rankings, Some(false))
+        let sites: Vec<_> = distinct_hosts(rankings.iter().map(Arc::as_ref), Some(false))
             .filter(|site| !site.starts_with('*'))
             .take(self.top.map_or(usize::MAX, NonZeroUsize::get))
             .collect();

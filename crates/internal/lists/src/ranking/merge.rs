@@ -5,6 +5,7 @@ use itertools::Itertools;
 use pdns_dns::text::name_to_text;
 
 use super::read::Ranking;
+use crate::kept::Format;
 
 /// The names by the best rank that any ranking gives them. `www` says whether a registrable domain
 /// brings its `www`; left open, it does in a ranking that is nine tenths such domains, unless
@@ -32,7 +33,10 @@ pub fn merge<'a>(
 }
 
 /// The same as text with no final dot, and without repeats.
-pub fn distinct_hosts(rankings: &[Ranking], www: Option<bool>) -> impl Iterator<Item = String> {
+pub fn distinct_hosts<'a>(
+    rankings: impl IntoIterator<Item = &'a Ranking>,
+    www: Option<bool>,
+) -> impl Iterator<Item = String> {
     let text = |name| name_to_text(&name).trim_end_matches('.').to_owned();
     merge(rankings, www).map(text).unique()
 }

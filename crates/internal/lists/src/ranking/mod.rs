@@ -5,10 +5,8 @@ mod archive;
 mod merge;
 mod order;
 mod read;
-mod remote;
 mod row;
 mod source;
-mod spool;
 
 pub use self::merge::{distinct_hosts, merge};
 pub use self::read::Ranking;

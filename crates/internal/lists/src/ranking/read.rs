@@ -6,13 +6,15 @@ use std::io::{self, Read, Seek};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use pdns_daemon::text::{each_line, utf8};
+use pdns_daemon::text::{bounded, utf8};
 
-use super::archive::unpacked;
+use super::archive::{MAX_BYTES, unpacked};
 use super::order::{Meaning, Numbers};
 use super::row::{Columns, Splitter, is_blank, row};
-use super::spool::spool;
 use crate::har;
+use crate::kept::Format;
+use crate::lines::each_line;
+use crate::spool::spool;
 use crate::tally::Tally;
 
 /// More than the largest cache could hold, and a title and a header.
@@ -38,7 +40,7 @@ pub struct Ranking {
     /// Whether a browser recorded it, so that it has every `www` that is in use.
     pub(super) recorded: bool,
     numbers: Meaning,
-    pub(super) skipped: usize,
+    skipped: usize,
     /// The numbers and beginnings of the first lines that were skipped.
     examples: Vec<(u32, String)>,
 }
@@ -50,7 +52,7 @@ impl Ranking {
         let file = File::open(path).with_context(|| format!("cannot read {shown} (--names)"))?;
         let read = || match file.metadata()?.is_file() {
             true => Self::read(file),
-            false => Self::read(spool(file, &temp_dir())?),
+            false => Self::read(spool(bounded(file, MAX_BYTES), &temp_dir())?),
         };
         let ranking = read().with_context(|| format!("cannot use {shown} (--names)"));
         ranking.inspect(|ranking| ranking.report(&shown))
@@ -128,17 +130,41 @@ impl Ranking {
         Ok(ranking)
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.ranks.len()
-    }
-
     /// Each rank and name.
     pub(super) fn iter(&self) -> impl Iterator<Item = (u32, &str)> {
         self.ranks.iter().copied().zip(self.names.lines())
     }
 
-    /// Logs how it was read.
-    pub(super) fn report(&self, source: &dyn std::fmt::Display) {
+    fn skip(&mut self, number: u32, line: &str) {
+        self.skipped += 1;
+        if self.examples.len() < MAX_EXAMPLES {
+            self.examples
+                .push((number, line.chars().take(EXAMPLE_CHARS).collect()));
+        }
+    }
+}
+
+impl Format for Ranking {
+    type Options = ();
+    const COPY: &str = "names";
+    const MAX_DOWNLOAD_BYTES: u64 = MAX_BYTES;
+
+    fn parse(file: impl Read + Seek, (): ()) -> Result<Self> {
+        Self::read(file)
+    }
+
+    fn len(&self) -> usize {
+        self.ranks.len()
+    }
+
+    fn vet(&self) -> Result<usize> {
+        let hosts = self.iter().filter(|(_, name)| name.contains('.')).count();
+        ensure!(hosts > 0, "it holds no host name");
+        let has_prose = (self.skipped + self.len() - hosts) * 10 >= hosts;
+        Ok(if has_prose { 2 } else { 100 })
+    }
+
+    fn report(&self, source: &dyn std::fmt::Display) {
         tracing::info!(names = self.len(), skipped = self.skipped, "read {source}");
         for (number, line) in &self.examples {
             tracing::warn!("{source}, line {number}: skipped {line:?}, which is no domain name");
@@ -159,14 +185,6 @@ impl Ranking {
             Meaning::Unclear => tracing::warn!(
                 "the numbers in {source} are in no order, and are taken for ranks; say what they are with a header such as `domain,rank` or `domain,count`"
             ),
-        }
-    }
-
-    fn skip(&mut self, number: u32, line: &str) {
-        self.skipped += 1;
-        if self.examples.len() < MAX_EXAMPLES {
-            self.examples
-                .push((number, line.chars().take(EXAMPLE_CHARS).collect()));
         }
     }
 }

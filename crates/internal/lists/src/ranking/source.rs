@@ -1,38 +1,35 @@
 //! Where lists come from, and when they are read again.
 
-use std::env::temp_dir;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::download::{Downloader, Source, shown};
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use hickory_proto::rr::Name;
 use pdns_daemon::StateDir;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+use url::Url;
 
-use super::archive::MAX_BYTES;
 use super::merge::merge;
 use super::read::Ranking;
-use super::remote::Remote;
-use super::spool::spool;
+use crate::download::{Downloader, Source};
+use crate::kept::Kept;
+use crate::schedule::Schedule;
 
-/// How often the age of the lists is looked at, and so a failed download is tried again.
+/// How often the age of the lists is looked at.
 const CHECK_INTERVAL: Duration = Duration::from_secs(900);
-/// While a list is missing, the pause begins at this and doubles.
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 
 /// Reads the file, or downloads the list and keeps no copy. It blocks.
-pub fn read_once(source: &Source, downloader: &Downloader) -> Result<Ranking> {
-    let url = match source {
-        Source::File(path) => return Ranking::open(path),
-        Source::Url(url) => url,
+pub fn read_once(source: &Source, downloader: &Downloader) -> Result<Arc<Ranking>> {
+    let mut kept = Kept::NONE;
+    match source {
+        Source::File(path) => return Ranking::open(path).map(Arc::new),
+        Source::Url(url) => kept.download((), url, downloader, None),
     };
-    let body = downloader.open(url, MAX_BYTES);
-    let body = body
-        .and_then(|body| Ok(spool(body, &temp_dir())?))
-        .with_context(|| format!("cannot download {source} (--names)"))?;
-    let ranking = Ranking::read(body).with_context(|| format!("cannot use {source} (--names)"));
-    ranking.inspect(|ranking| ranking.report(&shown(url)))
+    let list = kept.list().cloned();
+    list.ok_or_else(|| anyhow!("{} (--names)", kept.trouble.unwrap_or_default()))
 }
 
 /// Takes the merged names, most popular first, and whether every list that there once was is among
@@ -59,6 +56,12 @@ pub struct Loaded {
     remotes: Vec<Remote>,
 }
 
+struct Remote {
+    url: Url,
+    kept: Kept<Ranking>,
+    had_copy: bool,
+}
+
 impl Sources {
     /// Reads the files among `sources`.
     pub fn read_files(sources: &[Source]) -> Result<Vec<Ranking>> {
@@ -72,16 +75,27 @@ impl Sources {
     /// Lists `files` and the lists at URLs, which are downloaded unless a sound copy is kept.
     /// An old copy will do: the server should not wait to start. It blocks.
     pub fn load(self, files: &[Ranking]) -> Loaded {
-        let open = |source: &Source| match source {
-            Source::Url(url) => Some(Remote::open(url.clone(), self.state.clone())),
-            Source::File(_) => None,
+        let open = |source: &Source| {
+            let Source::Url(url) = source.clone() else {
+                return None;
+            };
+            let kept = Kept::open((), &url, &self.state);
+            if let Some(damage) = &kept.trouble {
+                tracing::error!("{damage}; it is downloaded again");
+            }
+            let had_copy = kept.list().is_some() || kept.trouble.is_some();
+            Some(Remote {
+                url,
+                kept,
+                had_copy,
+            })
         };
         let remotes = self.sources.iter().filter_map(open).collect();
         let mut loaded = Loaded {
             sources: self,
             remotes,
         };
-        loaded.download(|remote| remote.fetched.is_none());
+        loaded.download(|kept| kept.list().is_none() || kept.trouble.is_some());
         loaded.publish(files);
         loaded
     }
@@ -90,12 +104,10 @@ impl Sources {
 impl Loaded {
     /// Replaces the list on SIGHUP and after each daily download.
     pub async fn follow(mut self, mut hangups: watch::Receiver<()>) {
-        let mut retry = FIRST_RETRY;
+        let mut schedule = Schedule::new(CHECK_INTERVAL, [FIRST_RETRY, CHECK_INTERVAL]);
         loop {
-            let lacks = self.remotes.iter().any(|remote| remote.fetched.is_none());
-            let pause = if lacks { retry } else { CHECK_INTERVAL };
-            retry = CHECK_INTERVAL.min(2 * retry);
-            let asked = match tokio::time::timeout(pause, hangups.changed()).await {
+            let is_well = self.remotes.iter().all(|it| it.kept.trouble.is_none());
+            let asked = match timeout(schedule.after(is_well), hangups.changed()).await {
                 Ok(Err(_)) => return,
                 asked => asked.is_ok(),
             };
@@ -112,26 +124,31 @@ impl Loaded {
     }
 
     fn reload(&mut self, asked: bool) -> Result<()> {
-        if self.download(|remote| asked || remote.is_due()) || asked {
+        if self.download(|kept| asked || kept.is_due()) || asked {
             self.publish(&Sources::read_files(&self.sources.sources)?);
         }
         Ok(())
     }
 
     /// Downloads the lists that are `wanted`, and says whether any came.
-    fn download(&mut self, wanted: impl Fn(&Remote) -> bool) -> bool {
-        let mut any = false;
-        for remote in &mut self.remotes {
-            any |= wanted(remote) && remote.download(&self.sources.downloader);
-            remote.save();
+    fn download(&mut self, wanted: impl Fn(&Kept<Ranking>) -> bool) -> bool {
+        let (sources, mut any) = (&self.sources, false);
+        for Remote { url, kept, .. } in self.remotes.iter_mut().filter(|it| wanted(&it.kept)) {
+            any |= kept.download((), url, &sources.downloader, Some(&sources.state));
+            if let Some(trouble) = &kept.trouble {
+                tracing::error!("{trouble}; the last good list is used, and it is tried again");
+            }
         }
         any
     }
 
     fn publish(&self, files: &[Ranking]) {
-        let downloads = self.remotes.iter().flat_map(|remote| &remote.ranking);
-        let mut names = merge(files.iter().chain(downloads), self.sources.www);
-        let is_whole = !self.remotes.iter().any(|remote| remote.is_lost);
-        (self.sources.publish)(&mut names, is_whole);
+        let downloads = self.remotes.iter().filter_map(|it| it.kept.list());
+        let mut names = merge(
+            files.iter().chain(downloads.map(Arc::as_ref)),
+            self.sources.www,
+        );
+        let is_lost = |it: &Remote| it.had_copy && it.kept.list().is_none();
+        (self.sources.publish)(&mut names, !self.remotes.iter().any(is_lost));
     }
 }

@@ -3,13 +3,13 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use crate::machine::Service;
 use anyhow::{Context, Result, ensure};
 use pdns_client::Endpoint;
 use pdns_daemon::text;
 use toml_edit::{Array, DocumentMut, Item, Value};
 
 use super::trial::Reached;
+use crate::machine::Service;
 
 const HEADING: &str =
     "# Written by `pdns-proxy setup`. Every flag of `pdns-proxy --help` is a key here.\n";

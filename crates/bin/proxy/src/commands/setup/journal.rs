@@ -6,12 +6,13 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use crate::machine::Invocation;
 use anyhow::{Context, Result, ensure};
 use pdns_daemon::os::Access;
 use pdns_daemon::{StateDir, file};
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
+
+use crate::machine::Invocation;
 
 const FILE: &str = "journal.json";
 const VERSION: u32 = 1;

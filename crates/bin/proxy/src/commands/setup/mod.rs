@@ -8,7 +8,6 @@ mod trial;
 use std::io::{BufRead, IsTerminal, Read, stdin};
 use std::path::Path;
 
-use crate::machine::{self, Service};
 use anyhow::{Context, Result, bail, ensure};
 use pdns_daemon::file;
 use pdns_daemon::os::Access;
@@ -17,6 +16,7 @@ use pdns_net::Link;
 use self::configuration::{Configuration, list};
 use super::args::{Args, OnMiss, PROGRAM, Setup};
 use super::output::print;
+use crate::machine::{self, Service};
 use crate::outcome::Route;
 
 const WITHOUT_RELAYS: &str = "\

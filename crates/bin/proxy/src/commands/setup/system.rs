@@ -6,7 +6,6 @@ use std::fmt::Display;
 use std::path::Path;
 use std::time::Duration;
 
-use crate::machine::{self, Step};
 use anyhow::{Context, Result, bail, ensure};
 use pdns_daemon::os::Access;
 use tokio::time::{Instant, sleep};
@@ -17,7 +16,8 @@ use crate::commands::control::{Request, ask_at};
 use crate::commands::examine::Examination;
 use crate::commands::output::print;
 use crate::commands::probe;
-use crate::front::Status;
+use crate::machine::{self, Step};
+use crate::observe::Status;
 
 /// For a key to go up a slow link.
 const SERVICE_PATIENCE: Duration = Duration::from_secs(60);

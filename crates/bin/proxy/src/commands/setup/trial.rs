@@ -47,8 +47,7 @@ pub(super) async fn run(args: &Args, link: &Link) -> Result<(Reached, Result<(),
         token_file: None,
         ..args.clone()
     };
-    let (resolver, _) = Resolver::new(settings::read(&as_written)?)?;
-    resolver.nat64.discover(&resolver.rules).await;
+    let (resolver, _) = settings::resolver(&as_written).await?;
     let trials = async {
         let reached = hit(args, link, server, &resolver).await?;
         if let Some(relays) = resolver.miss().relays() {
@@ -67,12 +66,12 @@ pub(super) async fn run(args: &Args, link: &Link) -> Result<(Reached, Result<(),
 
 async fn hit(args: &Args, link: &Link, server: Endpoint, resolver: &Resolver) -> Result<Reached> {
     let look_up = async |trust| {
-        let builder = Client::builder(server.clone(), trust).dialer(resolver.dialer.clone());
+        let builder = Client::builder(server.clone(), trust).dialer(resolver.dialer().clone());
         let builder = link.token.iter().fold(builder, |it, token| it.token(token));
         is_sound(builder.build()?).await
     };
     if let Some(trust) = link.has_authority.then(|| args.flags.trust()).transpose()? {
-        match look_up(trust.despite_slow_clock(&resolver.clock)).await {
+        match look_up(trust.despite_slow_clock(resolver.clock())).await {
             Err(Error::Connection(cause))
                 if matches!(
                     cause.downcast_ref(),

@@ -14,7 +14,7 @@ pub(crate) struct Selection {
     pub(crate) servers: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Operator(usize);
 
 #[derive(Default, PartialEq)]

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use pdns_daemon::StateDir;
 use pdns_https::{Connection, Dialer, Endpoint, Trust};
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::directory::{Directory, Selection};
@@ -50,16 +51,11 @@ impl Mirrors {
     }
 
     pub(super) fn directory(&self) -> Option<Directory> {
-        let [relays, servers] = &self.lists;
-        let listings = relays
-            .as_ref()?
-            .listings
-            .iter()
-            .chain(&servers.as_ref()?.listings);
-        Some(Directory::new(
-            &Vec::from_iter(listings),
-            &self.source.selection,
-        ))
+        let [Some(relays), Some(servers)] = &self.lists else {
+            return None;
+        };
+        let listings = Vec::from_iter(relays.listings.iter().chain(&servers.listings));
+        Some(Directory::new(&listings, &self.source.selection))
     }
 
     /// Takes the lists of the first mirror that has both, signed and no older than ours.
@@ -80,22 +76,13 @@ impl Mirrors {
     }
 
     async fn fetch(&mut self, mirror: &Endpoint) -> Result<()> {
-        let Source {
-            key,
-            trust,
-            state,
-            writes_copies,
-            ..
-        } = &self.source;
-        let connection = Connection::open(mirror, trust, &self.dialer).await?;
+        let source = &self.source;
+        let connection = Connection::open(mirror, &source.trust, &self.dialer).await?;
         let folder = mirror.path().unwrap_or_default().trim_end_matches('/');
         let get = async |file: &str, limit| {
             let response = connection.get(&format!("{folder}/{file}"), limit).await?;
-            ensure!(
-                response.status() == 200,
-                "the answer for {file} is {}",
-                response.status()
-            );
+            let status = response.status();
+            ensure!(status == 200, "the answer for {file} is {status}");
             Ok(String::from_utf8_lossy(response.body()).into_owned())
         };
         for (file, held) in FILES.into_iter().zip(&mut self.lists) {
@@ -105,18 +92,19 @@ impl Mirrors {
                 continue;
             }
             let signed = signature + &get(file, list::MAX_BYTES).await?;
-            let list =
-                List::verify(file, &signed, key).with_context(|| format!("{file} is refused"))?;
+            let list = List::verify(file, &signed, &source.key)
+                .with_context(|| format!("{file} is refused"))?;
             ensure!(
                 held.as_ref()
                     .is_none_or(|it| it.signed_at <= list.signed_at),
                 "{file} is refused: it is older than the one in use"
             );
             *held = Some(list);
-            if let Some(state) = state.as_ref().filter(|_| *writes_copies)
-                && let Err(error) = state.write(&copy_name(file), signed.as_bytes())
-            {
-                tracing::warn!("{error:#}; a restart will have to download it again");
+            if let Some(state) = source.state.clone().filter(|_| source.writes_copies) {
+                let write = move || state.write(&copy_name(file), signed.as_bytes());
+                if let Err(error) = spawn_blocking(write).await? {
+                    tracing::warn!("{error:#}; a restart will have to download it again");
+                }
             }
         }
         Ok(())

@@ -9,6 +9,7 @@ mod mirrors;
 mod pairs;
 mod upkeep;
 
+use std::hash::RandomState;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
@@ -23,7 +24,6 @@ use pdns_https::{Clock, Dialer};
 use pdns_net::dnscrypt::Probe;
 use pdns_net::{Error, Network};
 use pdns_recursor::{Flights, Forwarder};
-use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -32,7 +32,7 @@ pub(crate) use self::list::DirectoryKey;
 use self::mirrors::Mirrors;
 pub(crate) use self::mirrors::Source;
 use self::pairs::Pairs;
-use crate::observe::Observer;
+use crate::observe::{Observer, RelayStatus};
 
 /// A silent pair is probed after the first, and is dead if the probe takes the second. Together they
 /// stay under a second, unless the pair is known to be slower than that allows.
@@ -63,21 +63,11 @@ pub(crate) struct Relays {
     observer: Arc<Observer>,
 }
 
-#[derive(Default)]
 struct State {
     pairs: Pairs<Probe>,
     /// Why there is no pair, once that is known.
     trouble: Option<String>,
     download_trouble: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct RelayStatus {
-    pub(crate) relays: usize,
-    pub(crate) servers: usize,
-    pub(crate) working_pairs: usize,
-    /// Why the last download of the directory failed.
-    pub(crate) download_error: Option<String>,
 }
 
 impl Relays {
@@ -90,7 +80,11 @@ impl Relays {
         observer: Arc<Observer>,
     ) -> Self {
         Self {
-            state: watch::Sender::default(),
+            state: watch::Sender::new(State {
+                pairs: Pairs::new(RandomState::new()),
+                trouble: None,
+                download_trouble: None,
+            }),
             mirrors: Mirrors::new(source, dialer).into(),
             wants_download: Notify::new(),
             wants_search: Notify::new(),
@@ -129,7 +123,8 @@ impl Relays {
 
     /// What is near has changed, and a certificate could link this network to the last.
     pub(crate) fn start_afresh(&self) {
-        self.state.send_modify(|it| it.pairs.forget());
+        self.state
+            .send_modify(|it| it.pairs.forget(RandomState::new()));
         self.wants_search.notify_one();
     }
 
@@ -259,7 +254,7 @@ pub(crate) fn fuzz(bytes: &[u8]) {
     let key = format!("RW{}", "Q".repeat(54)).parse().unwrap();
     let _ = list::List::verify("relays.md", &text, &key);
     let listings = list::listings(&text);
-    let mut pairs = Pairs::<()>::default();
+    let mut pairs = Pairs::<()>::new(RandomState::new());
     pairs.adopt(directory::Directory::new(
         &Vec::from_iter(&listings),
         &Selection::default(),

@@ -1,6 +1,6 @@
 //! Which relay and server carry a domain's queries, and which to try next. It does no I/O.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -48,18 +48,16 @@ pub(super) struct Pairs<P> {
     secret: RandomState,
 }
 
-impl<P> Default for Pairs<P> {
-    fn default() -> Self {
+impl<P> Pairs<P> {
+    pub(super) fn new(secret: RandomState) -> Self {
         Self {
             directory: Directory::default(),
             working: Vec::new(),
             tried: HashSet::new(),
-            secret: RandomState::new(),
+            secret,
         }
     }
-}
 
-impl<P> Pairs<P> {
     pub(super) fn directory(&self) -> &Directory {
         &self.directory
     }
@@ -82,11 +80,11 @@ impl<P> Pairs<P> {
     }
 
     /// Forgets all but the directory, as on another network.
-    pub(super) fn forget(&mut self) {
+    pub(super) fn forget(&mut self, secret: RandomState) {
         let directory = std::mem::take(&mut self.directory);
         *self = Self {
             directory,
-            ..Self::default()
+            ..Self::new(secret)
         };
     }
 
@@ -210,7 +208,7 @@ impl<P> Pairs<P> {
             (Some(near), 0) => others.clone().find(|it| it.0 == near.path.server),
             // Two operators run most servers, and would crowd the others out of every draw.
             (_, 1) => {
-                let operators = HashSet::<_>::from_iter(others.clone().map(|it| it.1));
+                let operators = BTreeSet::from_iter(others.clone().map(|it| it.1));
                 let operator = operators.into_iter().choose(rng)?;
                 others.filter(|it| it.1 == operator).choose(rng)
             }
@@ -260,7 +258,10 @@ mod tests {
         };
         let names = Vec::from_iter(hosts.flat_map(|host| [name(host, "anon"), name(host, "")]));
         let entries = Vec::from_iter(names.iter().map(|(name, host)| (&**name, "", *host)));
-        let (mut pairs, rng) = (Pairs::default(), &mut StdRng::seed_from_u64(seed));
+        let (mut pairs, rng) = (
+            Pairs::new(RandomState::new()),
+            &mut StdRng::seed_from_u64(seed),
+        );
         pairs.adopt(directory(&entries, &Default::default()));
         for _ in 0..5 {
             for path in pairs.next_round(|_| true, rng) {

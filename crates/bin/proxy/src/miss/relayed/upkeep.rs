@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use pdns_lists::Schedule;
 use pdns_net::Error;
 use pdns_net::dnscrypt::Path;
 use tokio::sync::Notify;
@@ -11,12 +12,10 @@ use tokio::time::{sleep, timeout};
 use super::{Relays, State};
 use crate::observe::Event;
 
-const DOWNLOAD_INTERVAL: Duration = Duration::from_secs(86_400);
-/// The specification asks for a fresh certificate as often.
-const SEARCH_INTERVAL: Duration = Duration::from_secs(3600);
-/// The least time between two downloads, and between two searches.
-const DOWNLOAD_GAP: Duration = Duration::from_secs(2);
-const SEARCH_GAP: Duration = Duration::from_millis(500);
+/// The least time between two, and the usual time.
+const DOWNLOADS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(86_400)];
+/// The specification asks for a fresh certificate each hour.
+const SEARCHES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(3600)];
 /// After a failure the wait doubles, up to this.
 const LONGEST_RETRY: Duration = Duration::from_secs(600);
 /// The rounds of a search that begins with no pair. Any other has one.
@@ -35,20 +34,9 @@ impl Relays {
         if let Some(directory) = self.mirrors.lock().await.directory() {
             self.update(|it| it.pairs.adopt(directory));
         }
-        tokio::join!(
-            repeat(
-                || self.download(),
-                DOWNLOAD_GAP,
-                DOWNLOAD_INTERVAL,
-                &self.wants_download
-            ),
-            repeat(
-                || self.search(),
-                SEARCH_GAP,
-                SEARCH_INTERVAL,
-                &self.wants_search
-            ),
-        );
+        let downloads = repeat(|| self.download(), DOWNLOADS, &self.wants_download);
+        let searches = repeat(|| self.search(), SEARCHES, &self.wants_search);
+        tokio::join!(downloads, searches);
     }
 
     /// Says whether a mirror had a good directory.
@@ -86,10 +74,8 @@ impl Relays {
         let _ = state.wait_for(|it| it.pairs.directory().has_pair()).await;
         let mut paths = Vec::new();
         self.update(|it| paths = it.pairs.begin_search());
-        let (mut trouble, rounds) = (
-            NO_RELAY.to_owned(),
-            if paths.is_empty() { FIRST_ROUNDS } else { 1 },
-        );
+        let mut trouble = NO_RELAY.to_owned();
+        let rounds = if paths.is_empty() { FIRST_ROUNDS } else { 1 };
         for _ in 0..rounds {
             let has_route = |relay| self.network.has_route(relay);
             self.update(|it| paths.extend(it.pairs.next_round(has_route, &mut rand::rng())));
@@ -132,19 +118,13 @@ impl Relays {
 /// After a failure it comes sooner.
 async fn repeat<F: Future<Output = bool>>(
     work: impl Fn() -> F,
-    gap: Duration,
-    interval: Duration,
+    [gap, interval]: [Duration; 2],
     wanted: &Notify,
 ) {
-    let mut retry = gap;
+    let mut schedule = Schedule::new(interval, [2 * gap, LONGEST_RETRY]);
     loop {
-        let is_done = work().await;
-        retry = if is_done {
-            gap
-        } else {
-            LONGEST_RETRY.min(2 * retry)
-        };
+        let pause = schedule.after(work().await);
         sleep(gap).await;
-        let _ = timeout(if is_done { interval } else { retry }, wanted.notified()).await;
+        let _ = timeout(pause, wanted.notified()).await;
     }
 }

@@ -3,17 +3,14 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use pdns_daemon::text::bounded;
-pub(super) use tempfile::SpooledTempFile as Spool;
+use tempfile::SpooledTempFile;
 
-use super::archive::MAX_BYTES;
-
-/// Every published ranking fits, so a full disk stops none.
+/// Every published list fits, so a full disk stops none.
 const MEMORY_BYTES: usize = 128 << 20;
 
 /// What exceeds the memory goes to a nameless file in `folder`.
-pub(super) fn spool(source: impl Read, folder: &Path) -> io::Result<Spool> {
+pub(crate) fn spool(mut source: impl Read, folder: &Path) -> io::Result<SpooledTempFile> {
     let mut spool = tempfile::spooled_tempfile_in(MEMORY_BYTES, folder);
-    io::copy(&mut bounded(source, MAX_BYTES), &mut spool)?;
+    io::copy(&mut source, &mut spool)?;
     Ok(spool)
 }

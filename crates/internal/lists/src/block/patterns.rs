@@ -14,57 +14,23 @@ const TOO_MANY: &str = "skipped, since a list may have only 4,096 patterns";
 const BROKEN: &str =
     "skipped, since its regular expression is broken or too large, or looks ahead or back";
 
-/// Patterns as they are read, each with a `T` that says what it is for.
-pub(super) struct Draft<T>(Vec<(String, T)>);
-
-pub(super) struct Patterns<T> {
-    set: RegexSet,
-    rules: Vec<T>,
+/// Says why a list that has so many `earlier` patterns skips this one, if it does.
+pub(super) fn check(expression: &str, earlier: usize) -> Result<(), &'static str> {
+    if earlier == MAX_PATTERNS {
+        return Err(TOO_MANY);
+    }
+    let is_sound = expression.len() <= MAX_PATTERN_BYTES
+        && expression.bytes().all(|byte| byte.is_ascii_graphic())
+        && compile(&[expression], MAX_COMPILED_BYTES.0).is_ok();
+    is_sound.then_some(()).ok_or(BROKEN)
 }
 
-impl<T> Draft<T> {
-    pub(super) fn new() -> Self {
-        Self(Vec::new())
-    }
-
-    /// The error says why the pattern is skipped.
-    pub(super) fn add(&mut self, expression: String, rule: T) -> Result<(), &'static str> {
-        if self.0.len() == MAX_PATTERNS {
-            return Err(TOO_MANY);
-        }
-        let is_plain = expression.len() <= MAX_PATTERN_BYTES
-            && expression.bytes().all(|byte| byte.is_ascii_graphic());
-        if !is_plain || compile([&expression], MAX_COMPILED_BYTES.0).is_err() {
-            return Err(BROKEN);
-        }
-        self.0.push((expression, rule));
-        Ok(())
-    }
-
-    pub(super) fn finish(self) -> Result<Patterns<T>> {
-        let (expressions, rules): (Vec<_>, _) = self.0.into_iter().unzip();
-        let set = compile(&expressions, MAX_COMPILED_BYTES.1)
-            .context("its patterns are too large together; split the list")?;
-        Ok(Patterns { set, rules })
-    }
+pub(super) fn set(expressions: &[String]) -> Result<RegexSet> {
+    compile(expressions, MAX_COMPILED_BYTES.1)
+        .context("its patterns are too large together; split the list")
 }
 
-impl<T> Patterns<T> {
-    pub(super) fn len(&self) -> usize {
-        self.rules.len()
-    }
-
-    pub(super) fn matching(&self, name: &[u8]) -> impl Iterator<Item = &T> {
-        // Nearly no name matches, and that is far quicker to find out than which pattern does.
-        let matches = self.set.is_match(name).then(|| self.set.matches(name));
-        (matches.into_iter().flatten()).map(|index| &self.rules[index])
-    }
-}
-
-fn compile<'a>(
-    expressions: impl IntoIterator<Item = &'a String>,
-    limit: usize,
-) -> Result<RegexSet, regex::Error> {
+fn compile(expressions: &[impl AsRef<str>], limit: usize) -> Result<RegexSet, regex::Error> {
     RegexSetBuilder::new(expressions)
         .unicode(false)
         .case_insensitive(true)

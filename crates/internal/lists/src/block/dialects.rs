@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use pdns_dns::text::{name_to_text, parse_name};
 
 use super::patterns;
-use crate::rules::words::words;
+use crate::lines::words;
 
 const COSMETIC_MARKS: [&str; 6] = ["##", "#@#", "#?#", "#$#", "#%#", "$$"];
 /// Hosts files that serve as block lists begin with the machine's own names.

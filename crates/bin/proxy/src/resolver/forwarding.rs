@@ -5,24 +5,50 @@ use std::net::SocketAddr;
 use hickory_proto::op::Message;
 use hickory_proto::op::ResponseCode::{NXDomain, NoError};
 use hickory_proto::rr::{Name, Record, RecordType};
-use pdns_dns::message::alias_targets;
+use pdns_dns::message::{alias_targets, recursive_query};
 use pdns_net::ask_resolvers;
 
+use crate::machine;
 use crate::outcome::{Outcome, Route, note};
+use crate::rules::is_outside;
 
-/// Asks `servers`, and takes their word: nothing is validated.
-pub(super) async fn relay(servers: &[SocketAddr], query: &Message) -> Outcome {
-    let outcome = match ask_resolvers(servers, query).await {
-        Ok(mut reply) if is_answer(&reply) => {
-            reply.metadata.authentic_data = false;
-            (reply.authorities).retain(|it| it.record_type() != RecordType::NS);
-            put_in_order(&mut reply, query.queries[0].name());
-            Outcome::response(Route::Forward, reply)
-        }
-        _ => Outcome::failure(Route::Forward, note::FORWARD_FAILED),
-    };
-    let servers = Vec::from_iter(servers.iter().map(SocketAddr::to_string));
-    outcome.because(format!("forwarded to {}", servers.join(" or ")))
+pub(crate) struct Forwarding {
+    /// The proxy's own addresses.
+    pub(crate) listening: Vec<SocketAddr>,
+    /// Suffixes that a validating server is told not to validate.
+    pub(crate) insecure: Vec<Name>,
+}
+
+impl Forwarding {
+    /// Asks `servers`, and takes their word: nothing is validated.
+    pub(super) async fn ask(
+        &self,
+        servers: &[SocketAddr],
+        name: &Name,
+        kind: RecordType,
+    ) -> Outcome {
+        let mut query = recursive_query(name, kind);
+        query.metadata.checking_disabled = self.insecure.iter().any(|it| it.zone_of(name));
+        let outcome = match ask_resolvers(servers, &query).await {
+            Ok(mut reply) if is_answer(&reply) => {
+                reply.metadata.authentic_data = false;
+                (reply.authorities).retain(|it| it.record_type() != RecordType::NS);
+                put_in_order(&mut reply, name);
+                Outcome::response(Route::Forward, reply)
+            }
+            _ => Outcome::failure(Route::Forward, note::FORWARD_FAILED),
+        };
+        let servers = Vec::from_iter(servers.iter().map(SocketAddr::to_string));
+        outcome.because(format!("forwarded to {}", servers.join(" or ")))
+    }
+
+    /// Those of the network's resolvers that do not lead back here, as a stub on loopback may.
+    pub(super) async fn network_resolvers(&self) -> Vec<SocketAddr> {
+        let servers = tokio::task::spawn_blocking(machine::network_resolvers).await;
+        let mut servers = servers.unwrap_or_default();
+        servers.retain(|&server| is_outside(server, &self.listening));
+        servers
+    }
 }
 
 /// A server that does not recurse for us names the root's servers, and nothing else.

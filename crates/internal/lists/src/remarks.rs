@@ -6,14 +6,16 @@ use std::fmt::Display;
 /// For each kind of remark, so that a list for browsers does not fill the log.
 const MAX_SHOWN: usize = 10;
 
+/// What there is to say about the lines of one file.
 #[derive(Default)]
-pub(super) struct Remarks {
+pub struct Remarks {
     /// The first lines that each remark applies to, and how many there are in all.
     kinds: BTreeMap<&'static str, (Vec<u32>, usize)>,
 }
 
 impl Remarks {
-    pub(super) fn add(&mut self, line: u32, remark: &'static str) {
+    /// A line counts once for each kind of remark.
+    pub fn add(&mut self, line: u32, remark: &'static str) {
         let (shown, count) = self.kinds.entry(remark).or_default();
         if shown.last() != Some(&line) {
             *count += 1;
@@ -22,7 +24,7 @@ impl Remarks {
     }
 
     /// The lines that are shown, in order, each with its remark.
-    pub(super) fn lines(&self) -> Vec<(u32, &'static str)> {
+    pub fn lines(&self) -> Vec<(u32, &'static str)> {
         let kinds = self.kinds.iter();
         let mut lines = Vec::from_iter(
             kinds.flat_map(|(&remark, (shown, _))| shown.iter().map(move |&line| (line, remark))),
@@ -32,17 +34,18 @@ impl Remarks {
     }
 
     /// How many lines have a remark that is `wanted`.
-    pub(super) fn count(&self, wanted: impl Fn(&str) -> bool) -> usize {
+    pub(crate) fn count(&self, wanted: impl Fn(&str) -> bool) -> usize {
         let kinds = self.kinds.iter().filter(|(remark, _)| wanted(remark));
         kinds.map(|(_, (_, count))| count).sum()
     }
 
     /// How many lines are not in force, in whole or in part.
-    pub(super) fn skipped(&self) -> usize {
+    pub(crate) fn skipped(&self) -> usize {
         self.count(|remark| remark.contains("skipped"))
     }
 
-    pub(super) fn log(&self, path: &impl Display) {
+    /// Warns of each, in the file at `path`.
+    pub fn log(&self, path: &dyn Display) {
         for (line, remark) in self.lines() {
             tracing::warn!("{path}, line {line}: {remark}");
         }

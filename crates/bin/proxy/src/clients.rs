@@ -37,7 +37,7 @@ impl Clients {
 }
 
 /// Whether it is in 100.64.0.0/10. Tailscale uses that, but so do carriers for their other customers.
-pub(super) fn is_shared(client: IpAddr) -> bool {
+pub(crate) fn is_shared(client: IpAddr) -> bool {
     matches!(client.to_canonical(), IpAddr::V4(it) if matches!(it.octets(), [100, 64..128, ..]))
 }
 

@@ -3,27 +3,29 @@
 use std::sync::Arc;
 
 use hickory_proto::rr::Name;
-use pdns_lists::download::Source;
 
 use super::dialects::Effect;
 use super::list::{List, Match, Probe, Role};
-use crate::outcome::Block;
+use crate::download::Source;
 
 /// The lists that the user has named, for the house or for one device.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Choice {
-    pub(crate) block: Vec<Source>,
-    pub(crate) allow: Vec<Source>,
+pub struct Choice {
+    /// Those whose names are blocked.
+    pub block: Vec<Source>,
+    /// Those whose names no list blocks.
+    pub allow: Vec<Source>,
 }
 
 /// Lists that are weighed against each other, each with its name.
 #[derive(Clone, Default)]
-pub(in crate::rules) struct Lists(pub(super) Vec<(String, Arc<List>)>);
+pub struct Lists(pub(super) Vec<(String, Arc<List>)>);
 
 /// What lists say of a name.
 #[derive(Debug, PartialEq, Eq)]
-pub(in crate::rules) enum Ruling {
-    Blocked(Block),
+pub enum Ruling {
+    /// By this list, this line of it, and this rule.
+    Blocked(String, u32, String),
     /// A block list makes an exception of it.
     Excepted,
     /// It is on an allow list.
@@ -31,18 +33,21 @@ pub(in crate::rules) enum Ruling {
 }
 
 impl Choice {
-    pub(crate) fn keys(&self) -> impl Iterator<Item = (Source, Role)> {
+    /// Each list, and what it is for.
+    pub fn keys(&self) -> impl Iterator<Item = (Source, Role)> {
         let block = self.block.iter().map(|it| (it.clone(), Role::Block));
         block.chain(self.allow.iter().map(|it| (it.clone(), Role::Allow)))
     }
 }
 
 impl Lists {
-    pub(in crate::rules) fn is_empty(&self) -> bool {
+    /// Whether there is no list.
+    pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(in crate::rules) fn rule_on(&self, name: &Name) -> Option<Ruling> {
+    /// `None` if no rule applies.
+    pub fn rule_on(&self, name: &Name) -> Option<Ruling> {
         let probe = (!self.is_empty()).then(|| Probe::new(name))?;
         let matches = (self.0.iter().rev())
             .flat_map(|(title, list)| list.matching(&probe).map(move |it| (title, it)))
@@ -54,12 +59,11 @@ impl Lists {
         };
         let (title, found) = matches.max_by_key(|(_, it)| weight(it))?;
         match found.rule.effect {
-            Effect::Block | Effect::ImportantBlock => Some(Ruling::Blocked(Block {
-                rule: found.text(),
-                list: title.clone(),
-                line: Some(found.rule.line),
-                alias: None,
-            })),
+            Effect::Block | Effect::ImportantBlock => Some(Ruling::Blocked(
+                title.clone(),
+                found.rule.line,
+                found.text(),
+            )),
             Effect::Lift => None,
             Effect::Except | Effect::ImportantExcept => Some(Ruling::Excepted),
             Effect::Allow => Some(Ruling::Allowed),

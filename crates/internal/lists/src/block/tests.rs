@@ -1,9 +1,8 @@
 use pdns_dns::text::parse_name;
 
-use super::download::vet;
 use super::list::{List, MAX_RULES};
 use super::*;
-use crate::outcome::Block;
+use crate::kept::{Format, vet};
 
 fn read(lines: &str, role: Role) -> List {
     List::read(lines.as_bytes(), role, MAX_RULES).unwrap()
@@ -18,9 +17,9 @@ fn together(lists: impl IntoIterator<Item = List>) -> Lists {
     )
 }
 
-fn block(lists: &Lists, name: &str) -> Option<Block> {
+fn block(lists: &Lists, name: &str) -> Option<(String, u32, String)> {
     match lists.rule_on(&parse_name(name).unwrap())? {
-        Ruling::Blocked(block) => Some(block),
+        Ruling::Blocked(list, line, rule) => Some((list, line, rule)),
         _ => None,
     }
 }
@@ -114,7 +113,7 @@ fn a_download_that_looks_like_an_error_page_is_refused() {
         ("Too many requests\nPlease see\nstatus.example", 0, false),
         ("a.example\n/./", 0, false),
     ] {
-        let verdict = vet(&read(body, Role::Block), earlier, "copy");
+        let verdict = vet(&read(body, Role::Block), earlier, "copy".as_ref());
         assert_eq!(verdict.is_ok(), is_taken, "{body}");
     }
 }
@@ -190,9 +189,9 @@ fn each_format_blocks_what_it_means_and_no_more() {
         (8, 4, vec![12, 13, 14, 15])
     );
     let lists = together([list, read("ok.star.example", Role::Allow)]);
-    let line = |name| block(&lists, name)?.line;
-    let told = block(&lists, "x.adblock.example").unwrap().to_string();
-    assert_eq!(told, "blocked by ads, line 8: ||adblock.example^");
+    let line = |name| Some(block(&lists, name)?.1);
+    let told = block(&lists, "x.adblock.example").unwrap();
+    assert_eq!(told, ("ads".into(), 8, "||adblock.example^".into()));
     for (name, number) in [
         ("hosts.example", 5),
         ("SECOND.example", 5),

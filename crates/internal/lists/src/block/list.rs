@@ -1,20 +1,27 @@
 //! One list, read into a table of hashes and a set of patterns.
 
+use std::fmt::Display;
 use std::hash::{BuildHasher, Hasher, RandomState};
-use std::io::Read;
+use std::io::{Read, Seek};
 use std::sync::LazyLock;
 
 use anyhow::{Result, bail, ensure};
 use hickory_proto::rr::Name;
-use pdns_daemon::text;
+use pdns_daemon::text::bounded;
+use pdns_dns::text::parse_name;
+use regex::bytes::RegexSet;
 use serde::{Deserialize, Serialize};
 
 use super::dialects::{BAD_NAME, Effect, Line, Reach, UNKNOWN};
-use super::patterns::{Draft, Patterns};
-use crate::rules::remarks::Remarks;
+use super::patterns;
+use crate::kept::Format;
+use crate::lines::{MAX_FILE_BYTES, each_line};
+use crate::remarks::Remarks;
 
 /// In all lists together. They take 208 MB.
 pub(super) const MAX_RULES: usize = 16_000_000;
+/// They have nothing in common, so only a list that blocks everything blocks them all.
+const UNRELATED: [&str; 3] = ["qzjxv.com", "k7w-p.ufb.org", "m.t0dg.net"];
 
 /// One key for all lists, so that a name is hashed once and a rule can take back another list's.
 static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
@@ -22,8 +29,10 @@ static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 /// What the user gave a list for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Role {
+pub enum Role {
+    /// `--block`
     Block,
+    /// `--allow`
     Allow,
 }
 
@@ -37,10 +46,11 @@ pub(super) struct Rule {
     pub(super) line: u32,
 }
 
-pub(crate) struct List {
+pub(super) struct List {
     names: Vec<Rule>,
-    /// Each with its text.
-    patterns: Patterns<(Rule, Box<str>)>,
+    /// Each with its text, in the order of `expressions`.
+    patterns: Vec<(Rule, Box<str>)>,
+    expressions: RegexSet,
     /// The rules that `$badfilter` takes back.
     retracted: Vec<(u64, Effect)>,
     has_endings: bool,
@@ -69,9 +79,10 @@ enum Form<'a> {
 impl List {
     /// Takes at most `room` rules. An error begins with its line, if it has one.
     pub(super) fn read(source: impl Read, role: Role, room: usize) -> Result<Self> {
-        let (mut names, mut patterns, mut retracted) = (Vec::new(), Draft::new(), Vec::new());
-        let (mut remarks, mut has_endings) = (Remarks::default(), false);
-        text::each_line(source, |text, line| {
+        let (mut names, mut patterns, mut retracted) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut expressions, mut remarks, mut has_endings) =
+            (Vec::new(), Remarks::default(), false);
+        each_line(source, |text, line| {
             let mut parsed = Line::parse(text);
             let effect = match role {
                 Role::Block => parsed.effect,
@@ -89,11 +100,13 @@ impl List {
             }
             if let Some((written, expression)) = parsed.pattern {
                 let hash = KEY.hash_one(&expression);
-                match parsed.retracts {
-                    true => retracted.push((hash, effect)),
-                    false => {
-                        parsed.remark = patterns.add(expression, (rule(hash), written.into())).err()
-                    }
+                if parsed.retracts {
+                    retracted.push((hash, effect));
+                } else if let Err(reason) = patterns::check(&expression, patterns.len()) {
+                    parsed.remark = Some(reason);
+                } else {
+                    expressions.push(expression);
+                    patterns.push((rule(hash), written.into()));
                 }
             }
             parsed.remark.inspect(|remark| remarks.add(line, remark));
@@ -108,7 +121,8 @@ impl List {
         retracted.sort_unstable();
         let list = Self {
             names,
-            patterns: patterns.finish()?,
+            patterns,
+            expressions: patterns::set(&expressions)?,
             retracted,
             has_endings,
             remarks,
@@ -117,16 +131,6 @@ impl List {
             bail!("line {line}: {remark}. There is no rule in it; unpack it if it is packed");
         }
         Ok(list)
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.names.len() + self.patterns.len() + self.retracted.len()
-    }
-
-    /// How many lines look like no rule of any program.
-    pub(super) fn prose(&self) -> usize {
-        self.remarks
-            .count(|remark| [UNKNOWN, BAD_NAME].contains(&remark))
     }
 
     pub(super) fn retracts(&self, rule: Rule) -> bool {
@@ -149,15 +153,45 @@ impl List {
                     form: Form::Name(reach, &probe.text[probe.text.len() - length..]),
                 })
         });
-        names.chain(
-            self.patterns
-                .matching(&probe.text)
-                .map(|(rule, written)| Match {
-                    rule: *rule,
-                    length: 0,
-                    form: Form::Pattern(written),
-                }),
-        )
+        // Nearly no name matches, and that is far quicker to find out than which pattern does.
+        let set = Some(&self.expressions).filter(|set| set.is_match(&probe.text));
+        let places = set.into_iter().flat_map(|set| set.matches(&probe.text));
+        names.chain(places.map(|place| Match {
+            rule: self.patterns[place].0,
+            length: 0,
+            form: Form::Pattern(&self.patterns[place].1),
+        }))
+    }
+}
+
+impl Format for List {
+    /// Its role, and the room for rules.
+    type Options = (Role, usize);
+    const COPY: &str = "list";
+    const MAX_DOWNLOAD_BYTES: u64 = 128 << 20;
+
+    fn parse(mut file: impl Read + Seek, (role, room): Self::Options) -> Result<Self> {
+        file.rewind()?;
+        Self::read(bounded(file, MAX_FILE_BYTES), role, room)
+    }
+
+    fn len(&self) -> usize {
+        self.names.len() + self.patterns.len() + self.retracted.len()
+    }
+
+    fn vet(&self) -> Result<usize> {
+        // These lines look like no rule of any program.
+        let prose = self.remarks.count(|it| [UNKNOWN, BAD_NAME].contains(&it));
+        ensure!(self.len() > 0, "it is empty");
+        ensure!(prose <= self.len(), "most of its lines are no rules");
+        let matches =
+            |name| parse_name(name).is_ok_and(|it| self.matching(&Probe::new(&it)).count() > 0);
+        ensure!(!UNRELATED.into_iter().all(matches), "it matches every name");
+        Ok(if prose * 10 >= self.len() { 1 } else { 100 })
+    }
+
+    fn report(&self, source: &dyn Display) {
+        self.remarks.log(source);
     }
 }
 

@@ -1,0 +1,153 @@
+//! Every list that is in use, once, however many devices name it. A list that cannot be read
+//! stays as it was.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use pdns_daemon::{StateDir, file};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::list::{List, MAX_RULES, Role};
+use super::ruling::{Choice, Lists};
+use crate::download::{Downloader, Source};
+use crate::kept::{Format, Kept};
+use crate::lines::in_file;
+
+type Key = (Source, Role);
+
+/// The lists as they stand at one moment. Its clones share their rules.
+#[derive(Clone, Default)]
+pub struct Shelf {
+    lists: BTreeMap<Key, Kept<List>>,
+    /// Where downloads are kept, if anywhere.
+    state: Option<StateDir>,
+}
+
+/// A list after a download, for [`Shelf::put`].
+pub struct Shelved(Key, Kept<List>);
+
+/// How one list stands, as `status --json` shows it.
+#[derive(Serialize, Deserialize)]
+pub struct ListStatus {
+    /// Its file or URL.
+    pub source: String,
+    /// Whether it is an allow list.
+    pub allows: bool,
+    /// Those in force.
+    pub rules: usize,
+    /// Lines that are not in force.
+    pub skipped: usize,
+    /// Since it was written or downloaded.
+    pub age_seconds: Option<u64>,
+    /// Why there is no newer one.
+    pub error: Option<String>,
+}
+
+impl Shelf {
+    /// A shelf of these lists: each file read anew, and each URL's list as it was or from its copy
+    /// in `state`. It blocks.
+    pub fn stocked(&self, keys: impl Iterator<Item = Key>, state: Option<StateDir>) -> Self {
+        let lists = BTreeMap::new();
+        let mut shelf = Self { lists, state };
+        for key in BTreeSet::from_iter(keys) {
+            let ((source, role), room) = (&key, shelf.room_for(&key));
+            let mut kept = self.lists.get(&key).cloned().unwrap_or(Kept::NONE);
+            match (source, &shelf.state) {
+                (Source::File(path), _) => {
+                    let list = in_file(path, |file| List::read(file, *role, room));
+                    match list.and_then(|list| Ok((list, path.metadata()?.modified()?))) {
+                        Ok((list, written)) => kept.take(list, written, source),
+                        Err(error) => kept.trouble = Some(format!("{error:#}")),
+                    }
+                }
+                (Source::Url(url), Some(state)) if !self.lists.contains_key(&key) => {
+                    kept = Kept::open((*role, room), url, state);
+                    if kept.list().is_some() && state.file(&mark_name(url)).exists() {
+                        kept.trouble = Some(format!("the last download of {source} failed"));
+                    }
+                }
+                (Source::Url(_), _) => {}
+            }
+            shelf.lists.insert(key, kept);
+        }
+        shelf
+    }
+
+    /// The lists with a URL that are due for a download, or `all` of them.
+    pub fn due(&self, all: bool) -> Vec<(Url, Role)> {
+        let due = |((source, role), kept): (&Key, &Kept<List>)| match source {
+            Source::Url(url) if all || kept.is_due() => Some((url.clone(), *role)),
+            _ => None,
+        };
+        self.lists.iter().filter_map(due).collect()
+    }
+
+    /// Downloads one of them, and says whether a good one came. It blocks.
+    pub fn download(&self, (url, role): (Url, Role), downloader: &Downloader) -> (Shelved, bool) {
+        let (key, state) = ((Source::Url(url.clone()), role), self.state.as_ref());
+        let mut kept = self.lists.get(&key).cloned().unwrap_or(Kept::NONE);
+        let has_come = kept.download((role, self.room_for(&key)), &url, downloader, state);
+        if let Some(Err(error)) = state.map(|state| mark(state, &url, has_come)) {
+            kept.trouble.get_or_insert(format!("{error:#}"));
+        }
+        (Shelved(key, kept), has_come)
+    }
+
+    /// Replaces a list, unless it has been dropped meanwhile.
+    pub fn put(&mut self, Shelved(key, kept): Shelved) {
+        self.lists.entry(key).and_modify(|place| *place = kept);
+    }
+
+    /// Those of the chosen lists that are in force.
+    pub fn pick(&self, choice: &Choice) -> Lists {
+        let pick = |key: Key| Some((key.0.to_string(), self.lists.get(&key)?.list()?.clone()));
+        Lists(choice.keys().filter_map(pick).collect())
+    }
+
+    /// What is wrong with the lists whose source is `wanted`, and what follows from it.
+    pub fn troubles(&self, wanted: fn(&Source) -> bool) -> impl Iterator<Item = String> {
+        let lists = self.lists.iter().filter(move |(key, _)| wanted(&key.0));
+        lists.filter_map(|((source, _), kept)| {
+            let effect = match (kept.list(), &kept.trouble) {
+                (Some(_), _) => "the last good rules stay in force",
+                (None, Some(_)) => "none of its rules is in force",
+                (None, None) => return Some(format!("{source} waits for its first download")),
+            };
+            let trouble = kept.trouble.as_ref()?;
+            Some(format!(
+                "{trouble}; {effect}. Check the list, then run `pdns-proxy reload`"
+            ))
+        })
+    }
+
+    /// How each list stands.
+    pub fn status(&self) -> Vec<ListStatus> {
+        let status = |((source, role), kept): (&Key, &Kept<List>)| ListStatus {
+            source: source.to_string(),
+            allows: *role == Role::Allow,
+            rules: kept.len(),
+            skipped: kept.list().map_or(0, |list| list.remarks.skipped()),
+            age_seconds: kept.age().map(|age| age.as_secs()),
+            error: kept.trouble.clone(),
+        };
+        self.lists.iter().map(status).collect()
+    }
+
+    fn room_for(&self, key: &Key) -> usize {
+        let others = self.lists.iter().filter(|(other, _)| *other != key);
+        MAX_RULES.saturating_sub(others.map(|(_, it)| it.len()).sum())
+    }
+}
+
+/// A failed download leaves a mark, which makes the next run try again at once.
+fn mark(state: &StateDir, url: &Url, has_come: bool) -> Result<()> {
+    match has_come {
+        true => Ok(file::remove(&state.file(&mark_name(url)))?),
+        false => state.write(&mark_name(url), b""),
+    }
+}
+
+fn mark_name(url: &Url) -> String {
+    List::copy_name(url) + ".failed"
+}
