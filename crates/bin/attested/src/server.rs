@@ -8,33 +8,24 @@ use pdns_daemon::{Daemon, Starting, Tls};
 
 use crate::args::Args;
 
-pub(crate) struct Server {
-    pub(crate) daemon: Daemon,
-    pub(crate) tls: Tls,
-    pub(crate) prover: Arc<Prover>,
-}
-
-impl Server {
-    /// Call it once the caller's own files are read. `None` under `--check-config`.
-    pub(crate) fn start(starting: Starting, args: &Args, claims: Claims) -> Result<Option<Self>> {
-        const NO_SOURCE: &str =
-            "add --attest tpm:/dev/tpmrm0, or --attest tsm in a confidential VM";
-        let tls = args
-            .tls
-            .load()?
-            .context("add --tls-cert and --tls-key: clients check the server's name")?;
-        args.attest.attest.as_ref().context(NO_SOURCE)?;
-        args.attest.check()?;
-        if args.flags.check_config {
-            return pdns_daemon::config_is_valid().map(|()| None);
-        }
-        let daemon = starting.start(&args.flags)?;
-        tls.keep_fresh(&daemon);
-        let prover = args.attest.start(claims, &daemon)?.context(NO_SOURCE)?;
-        Ok(Some(Self {
-            daemon,
-            tls,
-            prover,
-        }))
+/// Call it once the caller's own files are read. `None` under `--check-config`.
+pub(crate) fn start(
+    starting: Starting,
+    args: &Args,
+    claims: Claims,
+) -> Result<Option<(Daemon, Tls, Arc<Prover>)>> {
+    const NO_SOURCE: &str = "add --attest tpm:/dev/tpmrm0, or --attest tsm in a confidential VM";
+    let tls = args
+        .tls
+        .load()?
+        .context("add --tls-cert and --tls-key: clients check the server's name")?;
+    args.attest.attest.as_ref().context(NO_SOURCE)?;
+    args.attest.check()?;
+    if args.flags.check_config {
+        return pdns_daemon::config_is_valid().map(|()| None);
     }
+    let daemon = starting.start(&args.flags)?;
+    tls.keep_fresh(&daemon);
+    let prover = args.attest.start(claims, &daemon)?.context(NO_SOURCE)?;
+    Ok(Some((daemon, tls, prover)))
 }

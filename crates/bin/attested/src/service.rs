@@ -19,7 +19,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::args::{Args, ServiceArgs};
 use crate::inspect;
-use crate::server::Server;
+use crate::server::start;
 
 /// So many lists are made in the lifetime of one. A client then gets most of that from each.
 const LISTS_IN_A_LIFETIME: u32 = 4;
@@ -38,12 +38,7 @@ pub(crate) async fn run(args: &Args, own: &ServiceArgs) -> Result<()> {
         read(&own.references, own.publisher, 0)?,
         args.flags.trust()?,
     );
-    let Some(Server {
-        daemon,
-        tls,
-        prover,
-    }) = Server::start(starting, args, Claims::new(Role::Service))?
-    else {
+    let Some((daemon, tls, prover)) = start(starting, args, Claims::new(Role::Service))? else {
         return Ok(());
     };
     let server = https::Server::with_preface(

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use pdns_dns::message::{HEADER_BYTES, MAX_BYTES};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use pdns_net::framing;
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{interval, timeout};
@@ -115,28 +115,26 @@ impl Streams {
     }
 
     pub(crate) async fn exchange(&self, query: &[u8]) -> Option<Vec<u8>> {
-        let framed = [&u16::try_from(query.len()).ok()?.to_be_bytes(), query].concat();
         let exchange = async {
             let _permit = self.permits.acquire().await.ok()?;
             let kept = self.idle.lock().pop();
             // The backend closes idle connections, so a failure on a kept one means nothing.
             if let Some(stream) = kept
-                && let Ok(reply) = self.ask(stream, &framed).await
+                && let Ok(reply) = self.ask(stream, query).await
             {
                 return Some(reply);
             }
             let stream = TcpStream::connect(self.backend).await.ok()?;
             stream.set_nodelay(true).ok()?;
-            self.ask(stream, &framed).await.ok()
+            self.ask(stream, query).await.ok()
         };
         timeout(DEADLINE, exchange).await.ok()?
     }
 
-    async fn ask(&self, mut stream: TcpStream, framed: &[u8]) -> io::Result<Vec<u8>> {
-        stream.write_all(framed).await?;
-        let mut reply = vec![0; stream.read_u16().await?.into()];
-        stream.read_exact(&mut reply).await?;
-        if reply.get(..2) != framed.get(2..4) {
+    async fn ask(&self, mut stream: TcpStream, query: &[u8]) -> io::Result<Vec<u8>> {
+        framing::write(&mut stream, query).await?;
+        let reply = framing::read(&mut stream).await?;
+        if reply.get(..2) != query.get(..2) {
             return Err(io::ErrorKind::InvalidData.into());
         }
         self.idle.lock().push(stream);

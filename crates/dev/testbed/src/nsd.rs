@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use crate::Plan;
 
@@ -127,13 +129,10 @@ impl Drop for Nsd {
     fn drop(&mut self) {
         // SIGKILL, which is all that `Child` can send, would orphan NSD's workers.
         if matches!(self.process.try_wait(), Ok(None)) {
-            let terminated = Command::new("sh")
-                .arg("-c")
-                .arg(format!("kill {}", self.process.id()))
-                .status();
-            if !terminated.is_ok_and(|status| status.success()) {
-                let _ = self.process.kill();
-            }
+            let _ = kill(
+                Pid::from_raw(self.process.id().cast_signed()),
+                Signal::SIGTERM,
+            );
             let _ = self.process.wait();
         }
     }

@@ -12,8 +12,8 @@ use anyhow::{Context, Result, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
+use pdns_https::Connection;
 use tempfile::TempDir;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::build::binary;
@@ -215,22 +215,10 @@ impl Program {
 
     /// The status and body of a page of its admin endpoint.
     pub async fn get(&self, path: &str) -> Result<(u16, String)> {
-        let mut stream = TcpStream::connect(self.admin()).await?;
-        stream
-            .write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())
-            .await?;
-        let mut reply = String::new();
-        stream.read_to_string(&mut reply).await?;
-        let (head, body) = reply
-            .split_once("\r\n\r\n")
-            .context("the reply is not HTTP")?;
-        Ok((
-            head.split(' ')
-                .nth(1)
-                .context("the reply has no status")?
-                .parse()?,
-            body.to_owned(),
-        ))
+        let stream = TcpStream::connect(self.admin()).await?;
+        let connection = Connection::plain_http1(stream, &"https://localhost".parse()?).await?;
+        let (head, body) = connection.get(path, usize::MAX).await?.into_parts();
+        Ok((head.status.into(), String::from_utf8(body.into())?))
     }
 
     /// The sum of the samples called `name`, which may end in the start of their labels.

@@ -1,21 +1,11 @@
 //! Files and folders, alike on every system.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use crate::os::{self, Access};
-
-/// Creates a file, unless the name is taken.
-pub fn create(path: &Path, access: Access) -> io::Result<File> {
-    os::create_file(path, access)
-}
-
-/// Opens a device, or a socket that stands in for one and is given `patience` for each read.
-pub fn open_device(path: &Path, patience: Duration) -> io::Result<File> {
-    os::open_device(path, patience)
-}
+pub use crate::os::{create, create_public_folder, open_device};
 
 /// Replaces the file or link at `path`, or creates it. After a crash it holds either the old
 /// contents or the new.
@@ -50,11 +40,6 @@ pub fn remove(path: &Path) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         outcome => outcome,
     }
-}
-
-/// Creates a folder that everyone may enter.
-pub fn create_public_folder(path: &Path) -> io::Result<()> {
-    os::create_public_folder(path)
 }
 
 /// The first of `path.label-1`, `path.label-2` and so on that is not taken.

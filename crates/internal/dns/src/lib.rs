@@ -7,9 +7,11 @@
 //! | answer it | [`Reply`] |
 //! | read or write a whole message, odd records included | [`message`] |
 //! | read names and types as people write them | [`text`] |
+//! | write what DNSSEC signs | [`canonical`] |
 //! | read a master file | [`zonefile`] |
 //! | say where the DNS begins | [`Roots`] |
 
+pub mod canonical;
 mod domain;
 pub mod message;
 mod packet;

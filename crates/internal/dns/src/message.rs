@@ -148,7 +148,7 @@ fn uncompressed(value: &impl BinEncodable) -> Option<Vec<u8>> {
 
 /// For a type that hickory keeps opaque although it holds names (RFC 3597 §4 and §7): how many
 /// bytes precede the names, and how many names there are.
-pub fn embedded_names(kind: RecordType) -> Option<(usize, usize)> {
+pub(crate) fn embedded_names(kind: RecordType) -> Option<(usize, usize)> {
     match u16::from(kind) {
         3 | 4 | 7..=9 | 39 => Some((0, 1)), // MD, MF, MB, MG, MR, DNAME
         14 | 17 => Some((0, 2)),            // MINFO, RP

@@ -4,7 +4,7 @@
 use std::io;
 
 use bytes::{Buf, Bytes, BytesMut};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 pub(crate) const DOH_PATH: &str = "/dns-query";
 pub(crate) const DOH_MEDIA_TYPE: &str = "application/dns-message";
@@ -41,6 +41,20 @@ impl Deframer {
             }
         }
     }
+}
+
+/// Reads one message, and nothing beyond it.
+pub async fn read(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
+    let mut message = vec![0; stream.read_u16().await?.into()];
+    stream.read_exact(&mut message).await.map(|_| message)
+}
+
+/// Sends one message, in one write.
+pub async fn write(stream: &mut (impl AsyncWrite + Unpin), message: &[u8]) -> io::Result<()> {
+    let mut framed = Vec::new();
+    frame(message, &mut framed);
+    stream.write_all(&framed).await?;
+    stream.flush().await
 }
 
 /// Appends `message` behind its length. One too long for that is left out.

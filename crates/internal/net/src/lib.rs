@@ -14,7 +14,7 @@
 mod ask;
 pub mod dnscrypt;
 mod error;
-mod framing;
+pub mod framing;
 mod limit;
 pub mod link;
 mod listen;

@@ -4,8 +4,8 @@
 //! A [`Recursor`] answers a question one *hop* at a time: one name's records, its alias, or its
 //! denial. It fetches each hop by walking down from the root with minimised names (RFC 9156), or
 //! from a [`Forwarder`], and validates it against a chain of trust that it builds from the top.
-//! The walk (`iterate`) and the validator (`validate`) each keep their own cache, and know nothing
-//! of each other.
+//! The walk (`iterate`) and the validator (`validate`) each keep their own cache, and meet only
+//! in `upstream`.
 //!
 //! Every packet goes through the [`Exchange`] trait, which [`pdns_net::Network`] implements.
 //! No [`Failure`] and no log line holds a name that was looked up or a server that was asked.

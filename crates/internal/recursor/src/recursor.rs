@@ -15,7 +15,7 @@ use crate::hop::{Hop, MAX_ALIASES, Outcome, Security};
 use crate::hops::Hops;
 use crate::iterate::Walker;
 use crate::upstream::Upstream;
-use crate::validate::{Supply, Validator};
+use crate::validate::Validator;
 use crate::work::{Budget, Work};
 use crate::{Builder, Exchange, Failure, Forwarder, Reason, Resolution};
 
@@ -25,7 +25,7 @@ const DEADLINE: Duration = Duration::from_secs(12);
 /// A validating resolver. Share it behind an `Arc`.
 pub struct Recursor {
     upstream: Arc<Upstream>,
-    validator: Validator<Upstream>,
+    validator: Validator,
     answers: Hops,
     stops_at: Arc<dyn Fn(&Name) -> bool + Send + Sync>,
 }

@@ -19,7 +19,7 @@ use prometheus_client::metrics::counter::Counter;
 use self::cache::Cache;
 use self::mixer::Mixer;
 use crate::args::{Args, ResolverArgs};
-use crate::server::Server;
+use crate::server::start;
 
 /// For the delegations and keys of some thirty thousand zones.
 const RECURSOR_BYTES: u64 = 64 << 20;
@@ -38,12 +38,7 @@ pub(crate) async fn run(args: &Args, own: &ResolverArgs) -> Result<()> {
         .with("cache", cache.mode())
         .with("mix", mix)
         .with_anchors(&roots);
-    let Some(Server {
-        daemon,
-        tls,
-        prover,
-    }) = Server::start(starting, args, courier.claim(claims))?
-    else {
+    let Some((daemon, tls, prover)) = start(starting, args, courier.claim(claims))? else {
         return Ok(());
     };
 

@@ -1,13 +1,13 @@
 //! CometBFT's folder, within the state folder. Its configuration is written anew at each start.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use data_encoding::{BASE64, HEXLOWER, HEXUPPER};
-use pdns_daemon::StateDir;
+use pdns_daemon::{StateDir, file};
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
@@ -55,7 +55,7 @@ impl Home {
     }
 
     pub(super) fn end_restore(&self) -> io::Result<()> {
-        self.remove(RESTORING)?;
+        file::remove(&self.0.file(RESTORING))?;
         File::open(self.path())?.sync_all()
     }
 
@@ -102,16 +102,8 @@ impl Home {
         if !data.file(VOTES).exists() {
             data.write(VOTES, br#"{"height": "0", "round": 0, "step": 0}"#)?;
         }
-        Ok([ABCI_SOCKET, RPC_SOCKET]
-            .iter()
-            .try_for_each(|it| self.remove(it))?)
-    }
-
-    fn remove(&self, name: &str) -> io::Result<()> {
-        match fs::remove_file(self.0.file(name)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed,
-        }
+        file::remove(&self.0.file(ABCI_SOCKET))?;
+        Ok(file::remove(&self.0.file(RPC_SOCKET))?)
     }
 }
 

@@ -4,14 +4,15 @@ use std::collections::VecDeque;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use tokio::time::{sleep, timeout};
+use tokio::process::Child;
+use tokio::time::timeout;
 
 use super::home::Home;
 
@@ -20,7 +21,6 @@ pub(crate) const TETHER: &str = "tether";
 const INSTALL: &str = "go install github.com/cometbft/cometbft/cmd/cometbft@v0.38.27";
 /// Before v0.38.27 one validator could skew the time. That release calls itself 0.38.26.
 const LEAST_PATCH: u32 = 26;
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const STOP_GRACE: Duration = Duration::from_secs(5);
 /// Enough for the cause of a Go panic, and its stack.
 const LAST_WORDS: usize = 30;
@@ -67,7 +67,8 @@ impl Program {
         } else {
             std::env::current_exe()?
         };
-        let child = Command::new(own)
+        let child = tokio::process::Command::new(own)
+            .kill_on_drop(true)
             .args([TETHER, &std::process::id().to_string()])
             .arg(&self.0)
             .current_dir(home.path())
@@ -121,21 +122,14 @@ pub(super) struct Process {
 
 impl Process {
     pub(super) async fn ended(&mut self) -> Result<ExitStatus> {
-        loop {
-            match self.child.try_wait()? {
-                Some(status) => return Ok(status),
-                None => sleep(POLL_INTERVAL).await,
-            }
-        }
+        Ok(self.child.wait().await?)
     }
 
     pub(super) async fn stop(&mut self) {
-        if matches!(self.child.try_wait(), Ok(None)) {
-            let _ = kill(
-                Pid::from_raw(self.child.id().cast_signed()),
-                Signal::SIGTERM,
-            );
+        if let Some(id) = self.child.id() {
+            let _ = kill(Pid::from_raw(id.cast_signed()), Signal::SIGTERM);
             let _ = timeout(STOP_GRACE, self.ended()).await;
+            let _ = self.child.kill().await;
         }
     }
 
@@ -143,12 +137,5 @@ impl Process {
     pub(super) fn last_words(&mut self) -> String {
         let log = self.log.take().and_then(|log| log.join().ok());
         log.unwrap_or_default()
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }

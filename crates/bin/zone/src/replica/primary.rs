@@ -9,9 +9,7 @@ use hickory_proto::op::{MessageType, OpCode, ResponseCode};
 use hickory_proto::rr::rdata::opt::EdnsOption;
 use ipnet::IpNet;
 use pdns_dns::{Packet, Protocol, Rejection, Reply, message};
-use pdns_net::{Handler, Limits, Peer, Seats, accept_seated};
-use pdns_net::{Rate, RateLimiter};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use pdns_net::{Handler, Limits, Peer, Rate, RateLimiter, Seats, accept_seated, framing};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -65,10 +63,7 @@ impl Primary {
     ) -> io::Result<()> {
         let (idle, protocol) = (Limits::default().idle, Protocol::Tcp);
         loop {
-            let read = timeout(idle, async {
-                let mut query = vec![0; stream.read_u16().await?.into()];
-                stream.read_exact(&mut query).await.map(|_| query)
-            });
+            let read = timeout(idle, framing::read(&mut stream));
             let Some(query) = shutdown.run_until_cancelled(read).await else {
                 return Ok(());
             };
@@ -79,8 +74,7 @@ impl Primary {
                 false => None,
             };
             for reply in self.replies(&query, Peer { address, protocol }).await {
-                let framed = [&(reply.len() as u16).to_be_bytes()[..], &reply].concat();
-                timeout(idle, stream.write_all(&framed)).await??;
+                timeout(idle, framing::write(&mut stream, &reply)).await??;
             }
         }
     }

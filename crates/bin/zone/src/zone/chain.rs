@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
-use super::dnssec;
+use pdns_dns::canonical::type_bitmap;
+
 use super::draft::Zone;
 use super::node::{Node, RrSet, kind, negative_ttl};
 use super::owner::Owner;
@@ -56,8 +57,8 @@ impl Zone {
                 |it| !is_hidden && (!is_delegation || matches!(it, kind::DS | kind::NSEC));
             let listed = node.0.keys().copied();
             let listed = listed.filter(|&it| is_signed(it) || it == kind::NS);
-            let listed = BTreeSet::from_iter(listed.chain([kind::RRSIG, kind::NSEC]));
-            let nsec = RrSet::single(ttl, dnssec::nsec(self.next(&owner), listed));
+            let listed = type_bitmap(listed.chain([kind::RRSIG, kind::NSEC]));
+            let nsec = RrSet::single(ttl, [self.next(&owner).wire(), listed].concat());
 
             let mut node = node.clone();
             node.0.insert(kind::NSEC, nsec);

@@ -77,22 +77,6 @@ pub(super) fn append_records(out: &mut Vec<u8>, owner: &Owner, kind: u16, set: &
     }
 }
 
-/// An NSEC record's data. `kinds` must ascend.
-pub(super) fn nsec(next: &Owner, kinds: impl IntoIterator<Item = u16>) -> Vec<u8> {
-    let (mut data, kinds) = (next.wire(), Vec::from_iter(kinds));
-    for window in kinds.chunk_by(|a, b| a >> 8 == b >> 8) {
-        let mut bits = Vec::new();
-        for &kind in window {
-            let at = usize::from(kind as u8 / 8);
-            bits.resize(at + 1, 0);
-            bits[at] |= 0x80 >> (kind % 8);
-        }
-        data.extend([(window[0] >> 8) as u8, bits.len() as u8]);
-        data.extend(bits);
-    }
-    data
-}
-
 /// When a name's signatures are to be renewed, if it has any.
 pub(super) fn renewal(owner: &Owner, node: &Node) -> Option<u32> {
     let inception = |set: &RrSet| set.signature.as_ref()?.get(12..)?.first_chunk().copied();

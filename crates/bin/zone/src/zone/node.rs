@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use hickory_proto::rr::rdata::NULL;
 use hickory_proto::rr::{RData, Record};
-use hickory_proto::serialize::binary::{BinEncodable, BinEncoder, NameEncoding};
-use pdns_dns::{message, zonefile};
+use pdns_dns::{canonical, zonefile};
 use serde::{Deserialize, Serialize};
 
 use super::owner::Owner;
@@ -96,22 +95,11 @@ impl Rr {
 
 impl From<&Record> for Rr {
     fn from(record: &Record) -> Self {
-        let mut data = Vec::new();
-        let mut encoder = BinEncoder::new(&mut data);
-        encoder.set_canonical_form(true);
-        encoder.set_name_encoding(NameEncoding::Uncompressed);
-        if record.data.emit(&mut encoder).is_err() {
-            data.clear();
-        }
-        let names = message::embedded_names(record.record_type());
-        if let Some(names) = names.and_then(|(fixed, _)| data.get_mut(fixed..)) {
-            names.make_ascii_lowercase();
-        }
         Self {
             owner: (&record.name).into(),
             kind: record.record_type().into(),
             ttl: record.ttl,
-            data,
+            data: canonical::data(record).unwrap_or_default(),
         }
     }
 }

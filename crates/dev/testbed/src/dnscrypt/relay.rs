@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 use data_encoding::BASE64URL_NOPAD;
 use parking_lot::Mutex;
-use pdns_net::{bind_plain, bind_toward};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use pdns_net::{bind_plain, bind_toward, framing};
+use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -105,14 +105,12 @@ async fn datagrams(socket: Arc<UdpSocket>, state: Arc<Mutex<State>>) -> Option<(
 
 async fn streams(listener: TcpListener, state: Arc<Mutex<State>>) -> Option<()> {
     let serve = async |mut stream: TcpStream, state: Arc<Mutex<State>>| {
-        let mut packet = vec![0; stream.read_u16().await.ok()?.into()];
-        stream.read_exact(&mut packet).await.ok()?;
+        let packet = framing::read(&mut stream).await.ok()?;
         if state.lock().passes == Passes::Nothing {
             return stream.read_u8().await.ok().map(drop);
         }
         let reply = pass(&packet, &state).await?;
-        let framed = [&(reply.len() as u16).to_be_bytes()[..], &reply].concat();
-        stream.write_all(&framed).await.ok()
+        framing::write(&mut stream, &reply).await.ok()
     };
     loop {
         tokio::spawn(serve(listener.accept().await.ok()?.0, Arc::clone(&state)));

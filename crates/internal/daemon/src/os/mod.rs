@@ -7,9 +7,9 @@ mod unix;
 mod windows;
 
 #[cfg(unix)]
-pub(crate) use self::unix::*;
+pub use self::unix::*;
 #[cfg(windows)]
-pub(crate) use self::windows::*;
+pub use self::windows::*;
 
 /// Who may use a file. On Windows, its folder decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

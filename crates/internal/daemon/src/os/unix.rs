@@ -81,14 +81,14 @@ pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// A folder that everyone may enter, whatever the umask.
-pub(crate) fn create_public_folder(path: &Path) -> io::Result<()> {
+/// Creates a folder that everyone may enter, whatever the umask.
+pub fn create_public_folder(path: &Path) -> io::Result<()> {
     fs::create_dir(path)?;
     fs::set_permissions(path, Permissions::from_mode(0o755))
 }
 
-/// The file gets exactly this access, whatever the umask.
-pub(crate) fn create_file(path: &Path, access: Access) -> io::Result<File> {
+/// Creates a file, unless the name is taken. It gets exactly this access, whatever the umask.
+pub fn create(path: &Path, access: Access) -> io::Result<File> {
     let mode = match access {
         Access::Private => 0o600,
         Access::Public => 0o644,
@@ -102,7 +102,8 @@ pub(crate) fn create_file(path: &Path, access: Access) -> io::Result<File> {
     Ok(file)
 }
 
-pub(crate) fn open_device(path: &Path, patience: Duration) -> io::Result<File> {
+/// Opens a device, or a socket that stands in for one and is given `patience` for each read.
+pub fn open_device(path: &Path, patience: Duration) -> io::Result<File> {
     let kind = path.metadata()?.file_type();
     if kind.is_socket() {
         let socket = UnixStream::connect(path)?;

@@ -119,15 +119,18 @@ pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)
 }
 
-pub(crate) fn create_public_folder(path: &Path) -> io::Result<()> {
+/// Creates a folder, which inherits its access.
+pub fn create_public_folder(path: &Path) -> io::Result<()> {
     fs::create_dir(path)
 }
 
-pub(crate) fn create_file(path: &Path, _: Access) -> io::Result<File> {
+/// Creates a file, unless the name is taken.
+pub fn create(path: &Path, _: Access) -> io::Result<File> {
     File::create_new(path)
 }
 
-pub(crate) fn open_device(_: &Path, _: Duration) -> io::Result<File> {
+/// No device is supported here.
+pub fn open_device(_: &Path, _: Duration) -> io::Result<File> {
     Err(io::ErrorKind::Unsupported.into())
 }
 

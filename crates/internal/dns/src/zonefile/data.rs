@@ -1,6 +1,5 @@
 //! A record's data, from words to wire form.
 
-use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::UNIX_EPOCH;
 
@@ -8,6 +7,7 @@ use data_encoding::{BASE32HEX_NOPAD, HEXLOWER_PERMISSIVE};
 use hickory_proto::rr::{RData, RecordType};
 
 use super::fields::{Fields, base64, counted, unescape};
+use crate::canonical::type_bitmap;
 use crate::message::record_data;
 use crate::text::type_to_text;
 
@@ -181,19 +181,10 @@ impl Fields<'_> {
         Ok(())
     }
 
-    /// RFC 4034 §4.1.2.
     fn bitmap(&mut self, wire: &mut Vec<u8>) -> Result<(), String> {
-        let mut windows = BTreeMap::<u8, Vec<u8>>::new();
-        while !self.is_empty() {
-            let [window, bit] = u16::from(self.kind()?).to_be_bytes();
-            let (bits, index) = (windows.entry(window).or_default(), usize::from(bit / 8));
-            bits.resize(bits.len().max(index + 1), 0);
-            bits[index] |= 0x80 >> (bit % 8);
-        }
-        windows.into_iter().try_for_each(|(window, bits)| {
-            wire.push(window);
-            counted(&bits, wire)
-        })
+        let kinds = std::iter::from_fn(|| (!self.is_empty()).then(|| self.kind().map(u16::from)));
+        wire.extend(type_bitmap(kinds.collect::<Result<Vec<_>, _>>()?));
+        Ok(())
     }
 }
 

@@ -12,13 +12,13 @@ use pdns_dns::message;
 use pdns_https::tcp::connect;
 use pdns_https::{Stream, Trust};
 use rustls::pki_types::{CertificateDer, ServerName};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{OnceCell, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 
 use crate::Error;
-use crate::framing::{Deframer, frame};
+use crate::framing::{self, Deframer};
 
 pub(super) const ALPN: &[u8] = b"dot";
 /// Covers the name servers behind several busy pages, far below the limit on open files.
@@ -148,10 +148,7 @@ async fn drive(
                 }
                 pending.insert(id, waiter);
                 message::set_id(&mut query, id);
-                let mut framed = Vec::new();
-                frame(&query, &mut framed);
-                let write = async { stream.write_all(&framed).await.and(stream.flush().await) };
-                if !matches!(timeout(IDLE, write).await, Ok(Ok(()))) {
+                if !matches!(timeout(IDLE, framing::write(&mut stream, &query)).await, Ok(Ok(()))) {
                     break;
                 }
             }

@@ -12,13 +12,12 @@ use pdns_dns::message;
 use pdns_https::Trust;
 use pdns_https::nat64::detour;
 use pdns_https::tcp::connect;
-use tokio::io::AsyncWriteExt;
 use tokio::net::UdpSocket;
 use tokio::time::timeout;
 
 use super::dot;
 use crate::Error;
-use crate::framing::{Deframer, frame};
+use crate::framing::{self, Deframer};
 
 /// More than any query advertises, for servers that overshoot.
 const MAX_DATAGRAM_BYTES: usize = 4096;
@@ -134,9 +133,7 @@ impl Network {
         let server = self.route(server)?;
         timeout(limit, async {
             let mut stream = connect(server).await?;
-            let mut framed = Vec::new();
-            frame(query, &mut framed);
-            stream.write_all(&framed).await?;
+            framing::write(&mut stream, query).await?;
             let reply = Deframer::default().next(&mut stream).await?;
             reply.map(Vec::from).ok_or(Error::Closed)
         })

@@ -3,7 +3,6 @@
 mod anchors;
 mod rollover;
 mod signature;
-mod supply;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -18,11 +17,11 @@ use pdns_https::Floor;
 
 use self::rollover::Rollover;
 use self::signature::{Checker, Key, ZoneKeys};
-pub(crate) use self::supply::Supply;
 use crate::cache::{Began, Cache};
 use crate::hop::{self, Hop, Outcome, Security};
 use crate::labels::depth;
 use crate::proof::{Proof, Proofs};
+use crate::upstream::Upstream;
 use crate::work::Work;
 use crate::{Builder, Reason};
 
@@ -34,8 +33,8 @@ const EARLIEST_TRUE_TIME: u64 = 1_767_225_600;
 /// The keys that sign a name's records, or `None` below a delegation that is provably unsigned.
 type Trust = Option<Arc<ZoneKeys>>;
 
-pub(crate) struct Validator<S> {
-    supply: Arc<S>,
+pub(crate) struct Validator {
+    upstream: Arc<Upstream>,
     anchors: Mutex<Rollover>,
     pub(crate) anchored: Vec<Name>,
     exempt: Vec<Name>,
@@ -45,10 +44,10 @@ pub(crate) struct Validator<S> {
     proven_time: AtomicU64,
 }
 
-impl<S: Supply> Validator<S> {
-    pub(crate) fn new(settings: Builder, supply: Arc<S>) -> Self {
+impl Validator {
+    pub(crate) fn new(settings: Builder, upstream: Arc<Upstream>) -> Self {
         Self {
-            supply,
+            upstream,
             anchored: anchors::zones(&settings.roots.anchors),
             anchors: Mutex::new(Rollover::load(settings.roots.anchors, settings.anchor_log)),
             exempt: settings.roots.insecure,
@@ -284,17 +283,17 @@ impl<S: Supply> Validator<S> {
         work: &Work<'_>,
         verify: impl Fn(&Hop) -> Result<T, Reason>,
     ) -> Result<T, Reason> {
-        if let Some(Ok(verified)) = self.supply.overheard(name, kind).map(|hop| verify(&hop)) {
+        if let Some(Ok(verified)) = self.upstream.overheard(name, kind).map(|hop| verify(&hop)) {
             return Ok(verified);
         }
         let mut work = work.clone();
-        let mut hop = self.supply.fetch(name, kind, &work).await?;
+        let mut hop = self.upstream.fetch(name, kind, &work).await?;
         loop {
             let reason = match verify(&hop) {
                 Ok(verified) => return Ok(verified),
                 Err(reason) => reason,
             };
-            let other = self.supply.second_opinion(&hop, reason, &mut work);
+            let other = self.upstream.second_opinion(&hop, reason, &mut work);
             hop = other.await.ok_or(reason)?;
         }
     }

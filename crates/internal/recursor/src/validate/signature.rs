@@ -6,8 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use hickory_proto::dnssec::rdata::{DNSKEY, DNSSECRData, DS, RRSIG, SigInput};
 use hickory_proto::dnssec::{Algorithm, PublicKey, Verifier};
 use hickory_proto::rr::{Name, RData, Record};
-use hickory_proto::serialize::binary::{BinEncodable, BinEncoder, NameEncoding};
-use pdns_dns::message::embedded_names;
+use pdns_dns::canonical;
 
 use crate::Reason;
 use crate::hop::{MAX_TTL, signature};
@@ -157,7 +156,7 @@ impl Checker<'_> {
         let owned = || section.iter().filter(|record| record.name == *owner);
         let mut data = owned()
             .filter(|record| record.record_type() == kind)
-            .map(canonical_data)
+            .map(canonical::data)
             .collect::<Option<Vec<_>>>()
             .ok_or(Reason::BadSignature)?;
         data.sort_unstable();
@@ -243,34 +242,16 @@ fn signed_bytes(owner: &Name, input: &SigInput, data: &[Vec<u8>]) -> Option<Vec<
             .ok()?,
         false => owner.clone(),
     };
-    let mut head = canonical(&owner.to_lowercase())?;
+    let mut head = canonical::bytes(&owner.to_lowercase())?;
     head.extend(u16::from(input.type_covered).to_be_bytes());
     head.extend(1u16.to_be_bytes());
     head.extend(input.original_ttl.to_be_bytes());
 
-    let mut bytes = canonical(input)?;
+    let mut bytes = canonical::bytes(input)?;
     for data in data {
         bytes.extend(&head);
         bytes.extend(u16::try_from(data.len()).ok()?.to_be_bytes());
         bytes.extend(data);
     }
-    Some(bytes)
-}
-
-fn canonical_data(record: &Record) -> Option<Vec<u8>> {
-    let mut data = canonical(&record.data)?;
-    if let Some((fixed, _)) = embedded_names(record.record_type()) {
-        // No label is long enough for its length byte to read as a capital.
-        data.get_mut(fixed..)?.make_ascii_lowercase();
-    }
-    Some(data)
-}
-
-fn canonical(value: &impl BinEncodable) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let mut encoder = BinEncoder::new(&mut bytes);
-    encoder.set_canonical_form(true);
-    encoder.set_name_encoding(NameEncoding::Uncompressed);
-    value.emit(&mut encoder).ok()?;
     Some(bytes)
 }
