@@ -39,13 +39,6 @@ pub struct Error {
     problem: String,
 }
 
-impl Error {
-    /// The line on which the faulty record begins, from 1.
-    pub fn line(&self) -> Option<usize> {
-        self.line
-    }
-}
-
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.line {
