@@ -188,13 +188,13 @@ async fn no_name_or_name_server_is_written_down_at_any_log_level() -> Result<()>
     Ok(())
 }
 
-/// How often `marker` stands in the writable memory of a process that this one started.
+/// The regions of writable memory of a process that this one started.
 #[cfg(target_os = "linux")]
-fn copies_in_memory(program: &Program, marker: &str) -> Result<usize> {
+fn memory_of(program: &Program) -> Result<Vec<Vec<u8>>> {
     use std::os::unix::fs::FileExt;
 
     let folder = std::path::Path::new("/proc").join(program.id().to_string());
-    let (memory, mut copies) = (std::fs::File::open(folder.join("mem"))?, 0);
+    let (memory, mut regions) = (std::fs::File::open(folder.join("mem"))?, Vec::new());
     let maps = std::fs::read_to_string(folder.join("maps"))?;
     for (range, _) in maps.lines().filter_map(|line| line.split_once(" rw")) {
         let (start, end) = range.split_once('-').unwrap();
@@ -205,12 +205,58 @@ fn copies_in_memory(program: &Program, marker: &str) -> Result<usize> {
         let mut bytes = vec![0; (end - start).try_into()?];
         // A region may have been unmapped since it was listed.
         let _ = memory.read_exact_at(&mut bytes, start);
-        copies += String::from_utf8_lossy(&bytes).matches(marker).count();
+        regions.push(bytes);
     }
-    Ok(copies)
+    Ok(regions)
 }
 
-/// A secret key cannot be recognised from outside, so names stand in for it: one allocator frees both.
+#[cfg(target_os = "linux")]
+fn copies_in_memory(program: &Program, marker: &str) -> Result<usize> {
+    let count = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).matches(marker).count();
+    Ok(memory_of(program)?.iter().map(count).sum())
+}
+
+/// A PIR secret is 2,048 words that are −1, 0 or 1, each about as often. This gives every 64 in a row
+/// that look so, since the allocator writes over parts of a freed block.
+#[cfg(target_os = "linux")]
+fn pieces_of_secrets(program: &Program) -> Result<std::collections::HashSet<Vec<i64>>> {
+    let mut pieces = std::collections::HashSet::new();
+    for bytes in memory_of(program)? {
+        let words = bytes.as_chunks().0.iter().copied().map(i64::from_ne_bytes);
+        for run in Vec::from_iter(words).split(|word| !(-1..=1).contains(word)) {
+            let is_even = |words: &[i64], least| {
+                (-1..=1).all(|value| words.iter().filter(|&&it| it == value).count() >= least)
+            };
+            if is_even(run, 64) {
+                let windows = run.windows(64).filter(|it| is_even(it, 12));
+                pieces.extend(windows.map(Vec::from));
+            }
+        }
+    }
+    Ok(pieces)
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test(flavor = "multi_thread")]
+async fn a_secret_key_that_is_replaced_is_gone_from_the_proxys_memory() -> Result<()> {
+    let mut world = World::listing(&[]).await?;
+    let flags = [world.tree.flags(), world.certificate.flags()].concat();
+    let server = format!("--server={}", world.server.url("pir.example"));
+    let launch = Program::launch("pdns-proxy")?.args(&flags);
+    let proxy = launch.args([&server, "--on-miss=refuse"]).ready().await?;
+    let old = pieces_of_secrets(&proxy)?;
+    assert!(old.len() > 1000, "the search does not find a living key");
+
+    // Another layout needs another key.
+    let larger = ["--name=pir.example", "--cache-size=2MiB", "--threads=1"].map(String::from);
+    (world.server.restart_with([&flags[..], &larger].concat())).await?;
+    eventually("only the new key is found", async || {
+        let new = pieces_of_secrets(&proxy).ok()?;
+        (new.len() > 1000 && new.is_disjoint(&old)).then_some(())
+    })
+    .await
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test(flavor = "multi_thread")]
 async fn what_the_proxy_frees_is_gone_from_its_memory() -> Result<()> {

@@ -1,7 +1,11 @@
 //! Host names in the form that a ranking keeps: lower-case ASCII, with no final dot.
 
-use pdns_dns::text::parse_name;
+use std::borrow::Cow;
+
+use pdns_dns::text::{name_to_text, parse_name};
 use url::Url;
+
+const MAX_NAME_BYTES: usize = 253;
 
 /// The host name or pattern in a name or a URL that a person wrote.
 pub(crate) fn host(text: &str) -> Option<String> {
@@ -11,29 +15,33 @@ pub(crate) fn host(text: &str) -> Option<String> {
         .split_once(':')
         .filter(|(_, port)| port.parse::<u16>().is_ok())
         .map_or(text, |(host, _)| host);
-    let mut name = match text.is_ascii() {
-        true => text.to_ascii_lowercase(),
-        false => pdns_dns::text::name_to_text(&parse_name(text).ok()?).to_ascii_lowercase(),
-    };
-    if name.ends_with('.') {
-        name.pop();
-    }
-    let is_label = |label: &str| {
-        (1..=63).contains(&label.len())
-            && label
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
+    let name = match text.strip_prefix("*.") {
+        // A pattern for a whole top-level domain would speak for other people's names.
+        Some(below) => format!("*.{}", ascii_name(below).filter(|it| it.contains('.'))?),
+        None => ascii_name(text)?.into(),
     };
     // No top-level domain is all digits, and this keeps addresses out.
     let is_address = name
         .rsplit('.')
         .next()?
         .bytes()
-        .all(|byte| byte.is_ascii_digit());
-    // A pattern for a whole top-level domain would speak for other people's names.
-    let below = name.strip_prefix("*.").filter(|rest| rest.contains('.'));
-    let is_name = below.unwrap_or(&name).split('.').all(is_label);
-    (name.len() <= 253 && is_name && !is_address && !name.starts_with("--")).then_some(name)
+        .all(|it| it.is_ascii_digit());
+    let is_name = name.len() <= MAX_NAME_BYTES && !is_address && !name.starts_with("--");
+    is_name.then(|| name.to_ascii_lowercase())
+}
+
+/// A host name, which may be international, in ASCII and with no final dot.
+pub(crate) fn ascii_name(text: &str) -> Option<Cow<'_, str>> {
+    let name = match text.is_ascii() {
+        true => Cow::Borrowed(text.strip_suffix('.').unwrap_or(text)),
+        false => name_to_text(&parse_name(text).ok()?)
+            .strip_suffix('.')?
+            .to_owned()
+            .into(),
+    };
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+    let is_label = |label: &str| (1..=63).contains(&label.len()) && label.bytes().all(is_plain);
+    (name.len() <= MAX_NAME_BYTES && name.split('.').all(is_label)).then_some(name)
 }
 
 /// The name that a browser asks the public DNS for when it requests `url`, if there is one.

@@ -4,20 +4,20 @@
 use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use futures_util::future::{FutureExt, join_all, select_ok};
 use hickory_proto::rr::{Name, RecordType};
-use http::{Request, StatusCode, header};
+use pdns_client::Error;
 use pdns_dns::message::{UDP_PAYLOAD, query};
-use pdns_https::{Connection, Dialer, Endpoint};
-use pdns_wire::http::{MANIFEST_PATH, TIME_HEADER};
-use pdns_wire::{Manifest, Timestamp};
+use pdns_https::{Dialer, Endpoint};
+use pdns_wire::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::args::{Args, DEFAULT_LISTEN, OnMiss};
 use super::settings;
 use crate::miss::Leads;
+use crate::private;
 use crate::resolver::Resolver;
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -102,26 +102,23 @@ async fn resolver_at(args: &Args, dialer: &Dialer, server: &Endpoint) -> Vec<(St
 
 /// Fetches the manifest, and returns the resolver's time.
 async fn visit(args: &Args, dialer: &Dialer, server: &Endpoint) -> Result<Option<Timestamp>> {
-    let mut request = Request::get(MANIFEST_PATH);
-    if let Some(path) = &args.token_file {
-        let credentials = format!("Bearer {}", settings::token(path)?);
-        request = request.header(header::AUTHORIZATION, credentials);
+    let token = args
+        .token_file
+        .as_deref()
+        .map(settings::token)
+        .transpose()?;
+    let trust = args.flags.trust_unless(&args.pin)?;
+    let client = private::client(server, trust, token.as_deref(), dialer.clone()).build()?;
+    match client.manifest().await {
+        Ok(_) => Ok(client.resolver_time()),
+        Err(Error::Unauthorized) => bail!(
+            "it is private, and the token is missing or wrong; ask its operator for a new link"
+        ),
+        Err(error @ (Error::Invalid(_) | Error::Status(_))) => {
+            bail!("it is no PDNS resolver, or a later version ({error}); check the URL")
+        }
+        Err(error) => Err(error.into()),
     }
-    let connection = Connection::open(server, &args.flags.trust_unless(&args.pin)?, dialer).await?;
-    let response = connection
-        .send(request.body(Default::default())?, Manifest::MAX_BYTES)
-        .await?;
-    anyhow::ensure!(
-        response.status() != StatusCode::UNAUTHORIZED,
-        "it is private, and the token is missing or wrong; ask its operator for a new link"
-    );
-    if let Err(error) = Manifest::parse(response.body()) {
-        anyhow::bail!("it is no PDNS resolver, or a later version ({error}); check the URL");
-    }
-    let time = response.headers().get(TIME_HEADER);
-    Ok(time
-        .and_then(|time| time.to_str().ok()?.parse().ok())
-        .map(Timestamp::from_secs))
 }
 
 /// The root's own record is no name of the user's.

@@ -51,44 +51,45 @@ impl Running {
 
     async fn perform(self: Arc<Self>, request: &str) -> Result<Value> {
         let (upkeep, rules) = (&self.upkeep, || self.rules.current());
-        Ok(
-            match serde_json::from_str(request).context(NOT_UNDERSTOOD)? {
-                Request::Status => json!(upkeep.status()),
-                Request::Examine => json!(examine::running(&self.args, &self.resolver).await),
-                Request::OwnRules => json!(rules().own_rules()),
-                Request::Log(first, filter) => {
-                    json!(log::page(self.observer.log(), &rules(), first, filter)?)
+        let request = serde_json::from_str(request).context(NOT_UNDERSTOOD)?;
+        Ok(match request {
+            Request::Status => json!(upkeep.status()),
+            Request::Examine => json!(examine::running(&self.args, &self.resolver).await),
+            Request::OwnRules => json!(rules().own_rules()),
+            Request::Log(first, filter) => {
+                json!(log::page(self.observer.log(), &rules(), first, filter)?)
+            }
+            Request::Query { name, kind, from } => {
+                json!(Lookup::make(&self.resolver, from, &parse_name(&name)?, kind.into()).await)
+            }
+            Request::Dashboard { new_token } => {
+                let lack = "the dashboard is off; add `dashboard = \"127.0.0.1:8053\"` to the configuration, and restart the proxy";
+                let door = self.door.as_ref().context(lack)?;
+                if new_token {
+                    door.renew_token()?;
                 }
-                Request::Query { name, kind, from } => {
-                    json!(
-                        Lookup::make(&self.resolver, from, &parse_name(&name)?, kind.into()).await
-                    )
-                }
-                Request::Dashboard { new_token } => {
-                    let lack = "the dashboard is off; add `dashboard = \"127.0.0.1:8053\"` to the configuration, and restart the proxy";
-                    let door = self.door.as_ref().context(lack)?;
-                    if new_token {
-                        door.renew_token()?;
-                    }
-                    door.url().into()
-                }
-                Request::Flush { name } => {
-                    let name = name.as_deref().map(parse_name).transpose()?;
-                    self.front.forget(name.as_ref()).into()
-                }
-                Request::Change(change) => upkeep.change(change)?.into(),
-                Request::BeginPortal { resolver, duration } => {
-                    upkeep.begin_portal(resolver, duration)?.into()
-                }
-                Request::EndPortal => upkeep.end_portal(true).into(),
-                Request::Reload => {
-                    let reload =
-                        timeout(RELOAD_PATIENCE, tokio::spawn(self.clone().reload())).await;
-                    let slow = "a download is slow, and goes on; `pdns-proxy status` will show how it ended";
-                    reload.ok().context(slow)???.into()
-                }
-            },
-        )
+                door.url().into()
+            }
+            Request::Flush { name } => {
+                let name = name.as_deref().map(parse_name).transpose()?;
+                self.front.forget(name.as_ref());
+                Value::Null
+            }
+            Request::Change(change) => upkeep.change(change)?.into(),
+            Request::BeginPortal { resolver, duration } => {
+                upkeep.begin_portal(resolver, duration)?.into()
+            }
+            Request::EndPortal => {
+                upkeep.end_portal(true);
+                Value::Null
+            }
+            Request::Reload => {
+                let reload = timeout(RELOAD_PATIENCE, tokio::spawn(self.clone().reload())).await;
+                let slow =
+                    "a download is slow, and goes on; `pdns-proxy status` will show how it ended";
+                reload.ok().context(slow)???.into()
+            }
+        })
     }
 
     /// Takes all that it can. The error names what it could not.

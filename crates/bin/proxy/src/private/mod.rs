@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use hickory_proto::op::Message;
 use hickory_proto::rr::{Name, RecordType};
-use pdns_client::{Client, Dialer, Endpoint, Error, Trust};
+use pdns_client::{Builder, Client, Dialer, Endpoint, Error, Trust};
 use pdns_https::Clock;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -31,6 +31,11 @@ pub(crate) struct Settings {
     pub(crate) clock: Clock,
 }
 
+pub(crate) fn client(server: &Endpoint, trust: Trust, token: Option<&str>, via: Dialer) -> Builder {
+    let builder = Client::builder(server.clone(), trust).dialer(via);
+    token.into_iter().fold(builder, Builder::token)
+}
+
 pub(crate) struct Private {
     clients: Vec<Client>,
     /// The front bounds the lookups, and so this queue.
@@ -45,16 +50,11 @@ impl Private {
         observer: Arc<Observer>,
     ) -> Result<(Self, Driver), Error> {
         let mut clients = Vec::new();
-        for server in settings.servers {
-            let meter = Arc::<AtomicU64>::default();
-            let builder = Client::builder(server, settings.trust.clone())
-                .dialer(Dialer::Metered(dialer.clone().into(), Arc::clone(&meter)))
-                .hot_budget(settings.hot_budget);
-            let builder = settings
-                .token
-                .iter()
-                .fold(builder, |it, token| it.token(token));
-            clients.push((builder.build()?, meter));
+        for server in &settings.servers {
+            let (meter, token) = (Arc::<AtomicU64>::default(), settings.token.as_deref());
+            let metered = Dialer::Metered(dialer.clone().into(), Arc::clone(&meter));
+            let builder = client(server, settings.trust.clone(), token, metered);
+            clients.push((builder.hot_budget(settings.hot_budget).build()?, meter));
         }
         let (sender, orders) = mpsc::unbounded_channel();
         let condition = watch::Sender::default();

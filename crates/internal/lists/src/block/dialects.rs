@@ -5,9 +5,8 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use pdns_dns::text::{name_to_text, parse_name};
-
 use super::patterns;
+use crate::host::ascii_name;
 use crate::lines::words;
 
 const COSMETIC_MARKS: [&str; 6] = ["##", "#@#", "#?#", "#$#", "#%#", "$$"];
@@ -218,15 +217,11 @@ fn adguard(written: &str) -> Parsed<'_> {
     } else if let Some(name) = after(&["://", "|http://", "http://", "|"]) {
         (name, Reach::Name)
     } else if let Some(name) = after(&["*.", "."]) {
-        // Lists of plain names write a whole domain so.
-        (
-            name,
-            if is_closed {
-                Reach::Below
-            } else {
-                Reach::Subtree
-            },
-        )
+        match is_closed {
+            true => (name, Reach::Below),
+            // Lists of plain names write a whole domain so.
+            false => (name, Reach::Subtree),
+        }
     } else if is_closed {
         (open.trim_start_matches('*'), Reach::Ending)
     } else if open.contains(['.', '*']) {
@@ -295,24 +290,14 @@ fn leads_nowhere(address: IpAddr) -> bool {
 }
 
 fn host_name(text: &str) -> Result<Cow<'_, str>, &'static str> {
-    let is_plain = |byte: u8| {
-        !byte.is_ascii() || byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.')
-    };
     if address(text).is_some() {
         return Err(ADDRESS_RULE);
     }
-    match text.bytes().find(|&byte| !is_plain(byte)) {
-        None => {}
-        Some(b'/' | b':' | b'?' | b'^') => return Err(BROWSER),
-        Some(_) => return Err(BAD_NAME),
-    }
-    let name = match text.is_ascii() {
-        true => Cow::Borrowed(text.strip_suffix('.').unwrap_or(text)),
-        false => {
-            let name = name_to_text(&parse_name(text).or(Err(BAD_NAME))?);
-            Cow::Owned(name.trim_end_matches('.').to_owned())
+    ascii_name(text).ok_or_else(|| {
+        let is_mark = |it: &char| it.is_ascii() && !it.is_alphanumeric() && !"-_.".contains(*it);
+        match text.chars().find(is_mark) {
+            Some('/' | ':' | '?' | '^') => BROWSER,
+            _ => BAD_NAME,
         }
-    };
-    let fits = name.len() <= 253 && name.split('.').all(|label| (1..=63).contains(&label.len()));
-    fits.then_some(name).ok_or(BAD_NAME)
+    })
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use pdns_client::Endpoint;
-use pdns_daemon::text;
+use pdns_daemon::{MAX_CONFIG_BYTES, text};
 use toml_edit::{Array, DocumentMut, Item, Value};
 
 use super::trial::Reached;
@@ -13,8 +13,6 @@ use crate::machine::Service;
 
 const HEADING: &str =
     "# Written by `pdns-proxy setup`. Every flag of `pdns-proxy --help` is a key here.\n";
-/// As for `--config`.
-const MAX_BYTES: u64 = 8 << 20;
 
 pub(super) struct Configuration {
     path: PathBuf,
@@ -33,7 +31,9 @@ impl Configuration {
                 true
             }
         };
-        let text = existed.then(|| text::read(&path, MAX_BYTES)).transpose()?;
+        let text = existed
+            .then(|| text::read(&path, MAX_CONFIG_BYTES))
+            .transpose()?;
         let document = (text.unwrap_or_default().parse())
             .with_context(|| format!("mend {}, or move it away", path.display()))?;
         Ok(Self {

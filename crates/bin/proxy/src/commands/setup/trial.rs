@@ -12,8 +12,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::commands::args::{Args, OnMiss};
 use crate::commands::{examine, settings};
-use crate::fault;
 use crate::resolver::Resolver;
+use crate::{fault, private};
 
 /// How long a busy resolver is waited for.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -66,9 +66,8 @@ pub(super) async fn run(args: &Args, link: &Link) -> Result<(Reached, Result<(),
 
 async fn hit(args: &Args, link: &Link, server: Endpoint, resolver: &Resolver) -> Result<Reached> {
     let look_up = async |trust| {
-        let builder = Client::builder(server.clone(), trust).dialer(resolver.dialer().clone());
-        let builder = link.token.iter().fold(builder, |it, token| it.token(token));
-        is_sound(builder.build()?).await
+        let (token, dialer) = (link.token.as_deref(), resolver.dialer().clone());
+        is_sound(private::client(&server, trust, token, dialer).build()?).await
     };
     if let Some(trust) = link.has_authority.then(|| args.flags.trust()).transpose()? {
         match look_up(trust.despite_slow_clock(resolver.clock())).await {
