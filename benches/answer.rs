@@ -1,7 +1,6 @@
 //! Answer along each axis that a tuner can change.
 //!
 //! Throughput is the bytes of slots that a query covers. `cargo bench -- stage` runs one group.
-//! Queries are in protocol 2 unless a name says otherwise.
 
 use std::cell::LazyCell;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,9 +11,7 @@ use criterion::{
     BatchSize, BenchmarkGroup, BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group,
     criterion_main,
 };
-use pdns_pir::{
-    Client, Database, DatabaseBuilder, Kernel, Protocol, PublicKey, Query, Shape, Stages,
-};
+use pdns_pir::{Client, Database, DatabaseBuilder, Kernel, PublicKey, Query, Shape, Stages};
 
 /// The cache sizes, in MiB, at which every axis is measured.
 const SIZES: [u64; 2] = [64, 512];
@@ -30,16 +27,12 @@ struct Filled {
 
 impl Filled {
     fn new(builder: DatabaseBuilder, slot_bytes: usize) -> Self {
-        Self::in_protocol(builder, slot_bytes, Protocol::V2)
-    }
-
-    fn in_protocol(builder: DatabaseBuilder, slot_bytes: usize, protocol: Protocol) -> Self {
         let database = builder.build().unwrap();
         let (shape, content) = (database.shape(), vec![0xa5; slot_bytes]);
         for slot in 0..shape.slots() {
             database.write(slot, &content).unwrap();
         }
-        let client = Client::with_protocol(shape, protocol);
+        let client = Client::new(shape);
         let key = PublicKey::parse(shape, client.public_key()).unwrap();
         let query = |slot| Query::parse(shape, &client.query(slot).unwrap()).unwrap();
         let filled = Self {
@@ -148,18 +141,28 @@ fn batch(criterion: &mut Criterion) {
     }
 }
 
-fn protocol(criterion: &mut Criterion) {
-    let mut group = group(criterion, "protocol");
-    for mib in SIZES {
+/// The baseline: unchanged spiral-rs, at its fastest shape for slots of 16 KiB. It uses AVX2 only
+/// under `RUSTFLAGS="-C target-cpu=native"`.
+fn stock(criterion: &mut Criterion) {
+    let mut group = group(criterion, "stock");
+    for (mib, rows, columns) in [(64, 7, 5), (512, 9, 6)] {
+        let filled = full(mib);
         group.throughput(Throughput::Bytes(mib << 20));
-        for &protocol in Protocol::ALL {
-            let builder = Database::builder(shape(mib));
-            let filled = LazyCell::new(|| Filled::in_protocol(builder, FULL, protocol));
-            group.bench_function(id(mib, protocol.number()), |bencher| {
-                let filled = &*filled;
-                bencher.iter(|| filled.answer(1));
-            });
-        }
+        group.bench_function(id(mib, "ours"), |bencher| {
+            let filled = &*filled;
+            bencher.iter(|| filled.answer(1));
+        });
+        group.bench_function(id(mib, "spiral-rs"), |bencher| {
+            let params = spiral_rs::util::params_from_json(&format!(
+                r#"{{"n": 2, "nu_1": {rows}, "nu_2": {columns}, "p": 256, "q2_bits": 22, "t_gsw": 7,
+                    "t_conv": 3, "t_exp_left": 5, "t_exp_right": 5, "instances": 2, "version": 0}}"#
+            ));
+            // Its time does not depend on the words, so they need not encode anything.
+            let words = vec![0x0123_4567_0123_4567; (mib << 20) as usize];
+            let mut client = spiral_rs::client::Client::init(&params);
+            let (key, query) = (client.generate_keys(), client.generate_query(1));
+            bencher.iter(|| spiral_rs::server::process_query(&params, &key, &query, &words));
+        });
     }
 }
 
@@ -245,27 +248,23 @@ fn write(criterion: &mut Criterion) {
 
 fn client(criterion: &mut Criterion) {
     let mut group = group(criterion, "client");
-    let shape = shape(64);
-    for &protocol in Protocol::ALL {
-        let id = |name| BenchmarkId::new(name, protocol.number());
-        let new = || Client::with_protocol(shape, protocol);
-        let (client, answer) = (LazyCell::new(new), vec![0; shape.answer_bytes()]);
-        group.bench_function(id("new_key"), |bencher| bencher.iter(new));
-        group.bench_function(id("unpack_key"), |bencher| {
-            bencher.iter(|| PublicKey::parse(shape, client.public_key()).unwrap())
-        });
-        group.bench_function(id("query"), |bencher| bencher.iter(|| client.query(0)));
-        group.bench_function(id("prepared_query"), |bencher| {
-            let prepare = || client.prepare();
-            bencher.iter_batched(prepare, |()| client.query(0), BatchSize::PerIteration)
-        });
-        group.bench_function(id("extract"), |bencher| {
-            bencher.iter(|| client.extract(&answer).unwrap())
-        });
-    }
+    let (shape, database) = (shape(64), Database::builder(shape(64)).build().unwrap());
+    let (client, answer) = (Client::new(shape), vec![0; shape.answer_bytes()]);
+    group.bench_function("new_key", |bencher| bencher.iter(|| Client::new(shape)));
+    group.bench_function("unpack_key", |bencher| {
+        bencher.iter(|| database.unpack(&PublicKey::parse(shape, client.public_key()).unwrap()))
+    });
+    group.bench_function("query", |bencher| bencher.iter(|| client.query(0)));
+    group.bench_function("prepared_query", |bencher| {
+        let prepare = || client.prepare();
+        bencher.iter_batched(prepare, |()| client.query(0), BatchSize::PerIteration)
+    });
+    group.bench_function("extract", |bencher| {
+        bencher.iter(|| client.extract(&answer).unwrap())
+    });
 }
 
 criterion_group!(
-    benches, cache_size, builds, batch, protocol, idle, stage, write, client
+    benches, cache_size, builds, batch, stock, idle, stage, write, client
 );
 criterion_main!(benches);

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use hickory_proto::op::{Message, OpCode, Query};
 use hickory_proto::rr::rdata::{CNAME, SOA};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
-use pdns_server::model::{Editor, List, Size};
+use pdns_serve::{HotEditor, HotSize, List};
 use pdns_testbed::{Certificate, Plan, binary, eventually, name};
 use pdns_wire::{Entry, HotList, Salt, SigningKey, Timestamp};
 use rand::rngs::StdRng;
@@ -119,13 +119,13 @@ fn day(odds: f64) -> Result<usize> {
     let (mut random, mut now) = (StdRng::seed_from_u64(1), Timestamp::from_secs(1 << 30));
     let mut sites = sites(now, &mut random);
     let list = Arc::new(List::new(sites.iter().map(Site::name), &SALT));
-    let (mut editor, mut held) = (Editor::new(Size::Names(NAMES), SALT), HashMap::new());
+    let (mut editor, mut held) = (HotEditor::new(HotSize::Names(NAMES), SALT), HashMap::new());
     for site in &sites {
         held.insert(SALT.digest(&site.name()), site.entry(now)?);
     }
     let key = SigningKey::from_seed(&[2; 32]);
     let mut latest = editor.edit(&list, |digest| held.get(digest).cloned(), now);
-    let (whole, mut changes) = (latest.sign_compact(None, &key).len(), 0);
+    let (whole, mut changes) = (latest.sign(None, &key).len(), 0);
     for _ in 0..VERSIONS {
         now = now.plus(HotList::INTERVAL);
         for site in sites.iter_mut().filter(|site| site.due <= now) {
@@ -135,7 +135,7 @@ fn day(odds: f64) -> Result<usize> {
         }
         let next = editor.edit(&list, |digest| held.get(digest).cloned(), now);
         ensure!(next.entries().len() == sites.len(), "names have lapsed");
-        changes += next.sign_compact(Some(&latest), &key).len() + REQUEST_BYTES;
+        changes += next.sign(Some(&latest), &key).len() + REQUEST_BYTES;
         latest = next;
     }
     Ok(whole + changes * (86_400 / (VERSIONS * HotList::INTERVAL)) as usize)

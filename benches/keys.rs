@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use pdns_cache::{Protocol, Reader};
+use pdns_cache::Reader;
 use pdns_https::{Connection, Dialer};
 use pdns_testbed::{Certificate, Plan, name};
 use pdns_wire::http::{KEY_TYPE, KEYS_PATH, MANIFEST_PATH, QUERY_PATH, QUERY_TYPE};
@@ -45,7 +45,7 @@ async fn main() -> Result<()> {
     let before = server.resident_bytes()?;
 
     // Another seed makes another key, which costs the server the same and saves making 5,000.
-    let reader = Reader::with_protocol(&layout, Protocol::V2)?;
+    let reader = Reader::new(&layout)?;
     let mut ids = Vec::new();
     for user in 0..USERS {
         let mut upload = reader.public_key().to_vec();

@@ -9,7 +9,7 @@ use anyhow::Result;
 use hickory_proto::op::{Message, OpCode, Query};
 use hickory_proto::rr::rdata::A;
 use hickory_proto::rr::{Name, RData, Record, RecordType};
-use pdns_cache::{Cache, Entry, Lookup, Protocol, Reader, Timestamp};
+use pdns_cache::{Cache, Entry, Lookup, Reader, Timestamp};
 
 fn main() -> Result<()> {
     let now = Timestamp::from(SystemTime::now());
@@ -25,7 +25,7 @@ fn main() -> Result<()> {
     println!("cached {known} in {} bytes", entry.as_bytes().len());
 
     // A user makes a key, and registers its public half once.
-    let reader = Reader::with_protocol(cache.layout(), Protocol::V2)?;
+    let reader = Reader::new(cache.layout())?;
     cache.register(reader.public_key(), now)?;
 
     let unknown = Name::from_ascii("other.example.com.")?;

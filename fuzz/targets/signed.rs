@@ -29,14 +29,14 @@ fn base() -> HotList {
     HotList::new(now, salt, entry.build(&salt))
 }
 
-/// A hot list in this `format` whose change from the base is `change`, in one stored deflate block.
-fn hot_list(format: u8, change: &[u8]) -> Vec<u8> {
+/// A hot list whose change from the base is `change`, in one stored deflate block.
+fn hot_list(change: &[u8]) -> Vec<u8> {
     let file = base().sign(Some(&base()), &SigningKey::from_seed(&SEED));
     // Two times, the salt and the hash.
     let header = &file[1..][..4 + 4 + 16 + 16];
     let length = change.len() as u16;
     [
-        &[format],
+        &file[..1],
         header,
         &[1],
         &length.to_le_bytes(),
@@ -50,14 +50,20 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let key = SigningKey::from_seed(&SEED);
     let layout = Layout::new("set", 1, Salt::new([0; 16]), key.verifying_key()).unwrap();
     let (name, time) = (Name::root(), Timestamp::from_secs(1));
-    let slot =
-        SlotHeader::new(layout.id(), 0, BootId::from_millis(0), time, time).sign(bytes, &key);
-    let _ = Slot::verify(&slot, &layout, 0).map(|slot| slot.find(&layout.digest(&name)));
-    let _ = Slot::verify(&sealed(b"pdns slot\0", bytes), &layout, 0);
+    let slot = SlotHeader::new(
+        layout.id(),
+        SlotIndex(0),
+        BootId::from_millis(0),
+        time,
+        time,
+    )
+    .sign(bytes, &key);
+    let _ = Slot::verify(&slot, &layout, SlotIndex(0)).map(|slot| slot.find(&layout.digest(&name)));
+    let _ = Slot::verify(&sealed(b"pdns slot\0", bytes), &layout, SlotIndex(0));
     let promise = sealed(b"pdns acknowledgement\0", bytes);
     let _ = Acknowledgement::verify(&promise, layout.verifying_key())
         .map(|promise| promise.judge(&name, &slot, &layout));
-    for body in [bytes, &hot_list(1, bytes), &hot_list(2, bytes)] {
+    for body in [bytes, &hot_list(bytes)] {
         let list = HotList::verify(
             &sealed(b"pdns hot list\0", body),
             Some(&base()),

@@ -71,3 +71,27 @@ async fn a_key_that_cannot_be_written_is_held_in_memory() {
     assert!(hits(&world.client(&server), HELD).await);
     assert!(server.log().contains("held in memory only"));
 }
+
+#[tokio::test]
+async fn a_key_outlasts_an_error_in_reading_it() {
+    let world = World::new();
+    let mut server = world.server(HELD, &[]).await;
+    let user = world.client(&server);
+    assert!(hits(&user, HELD).await);
+    server.restart().await.unwrap();
+
+    // A link to a folder cannot be read, not even by root, and says nothing of the key.
+    let (file, elsewhere) = (files(&server).remove(0), server.path("elsewhere"));
+    let key = std::fs::read(&file).unwrap();
+    std::fs::remove_file(&file).unwrap();
+    std::fs::create_dir(&elsewhere).unwrap();
+    std::os::unix::fs::symlink(&elsewhere, &file).unwrap();
+    assert!(hits(&user, HELD).await);
+    assert!(file.is_symlink(), "the file was removed");
+
+    std::fs::remove_dir(&elsewhere).unwrap();
+    std::fs::write(&elsewhere, key).unwrap();
+    server.restart().await.unwrap();
+    assert!(hits(&user, HELD).await);
+    assert_eq!(uploads(&server).await, 0.0);
+}

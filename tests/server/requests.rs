@@ -1,7 +1,7 @@
 //! Bad requests, too many requests, and who may make them.
 
 use bytes::Bytes;
-use pdns_cache::{Protocol, Reader};
+use pdns_cache::Reader;
 use pdns_client::Error;
 use pdns_wire::http::*;
 use tokio::io::AsyncWriteExt;
@@ -35,13 +35,9 @@ async fn balanced(world: &World, server: &Program, client: &str) -> Option<Conne
     .ok()
 }
 
-async fn reader(connection: &Connection, protocol: Protocol) -> Reader {
+async fn reader(connection: &Connection) -> Reader {
     let manifest = connection.get(MANIFEST_PATH, 1 << 20).await.unwrap();
-    Reader::with_protocol(
-        &pdns_wire::Manifest::parse(manifest.body()).unwrap().layout,
-        protocol,
-    )
-    .unwrap()
+    Reader::new(&pdns_wire::Manifest::parse(manifest.body()).unwrap().layout).unwrap()
 }
 
 #[tokio::test]
@@ -49,7 +45,7 @@ async fn each_bad_request_has_its_status_and_the_server_goes_on() {
     let world = World::new();
     let server = world.server("a.shop.plain", &[]).await;
     let connection = world.connection(&server).await;
-    let reader = reader(&connection, Protocol::V1).await;
+    let reader = reader(&connection).await;
     let (key, (query, _)) = (reader.public_key(), reader.query(&name("a.shop.plain")));
     let out_of_range = |bytes: &[u8]| [&bytes[..200], &vec![0xff; bytes.len() - 200]].concat();
     let other_layout = |bytes: &[u8]| [&bytes[..1], &[0; 16], &bytes[17..]].concat();
@@ -86,40 +82,6 @@ async fn each_bad_request_has_its_status_and_the_server_goes_on() {
 }
 
 #[tokio::test]
-async fn a_bad_key_or_query_of_protocol_2_is_refused_with_its_reason() {
-    let world = World::new();
-    let server = world.server("a.shop.plain", &[]).await;
-    let connection = world.connection(&server).await;
-    let (old, new) = (
-        reader(&connection, Protocol::V1).await,
-        reader(&connection, Protocol::V2).await,
-    );
-    let [old_query, query] = [&old, &new].map(|it| it.query(&name("a.shop.plain")).0);
-    let key = new.public_key();
-    assert_eq!(post(&connection, KEYS_PATH, KEY_TYPE, key).await, 200);
-
-    let header = pdns_wire::QueryMessage::HEADER_BYTES;
-    for (path, media_type, body, reason) in [
-        (KEYS_PATH, KEY_TYPE, key[..key.len() - 1].to_vec(), "bytes"),
-        (QUERY_PATH, QUERY_TYPE, [&query[..], &[0]].concat(), "bytes"),
-        (
-            QUERY_PATH,
-            QUERY_TYPE,
-            [&query[..header], &old_query[header..]].concat(),
-            "protocol",
-        ),
-    ] {
-        let response = connection
-            .post(path, media_type, body.into(), 1000)
-            .await
-            .unwrap();
-        let text = String::from_utf8_lossy(response.body());
-        assert!(response.status() == 400 && text.contains(reason), "{text}");
-    }
-    assert_eq!(post(&connection, QUERY_PATH, QUERY_TYPE, &query).await, 200);
-}
-
-#[tokio::test]
 async fn a_flood_is_batched_and_shed_while_a_polite_client_is_always_answered() {
     let world = World::new();
     let server = world
@@ -128,7 +90,7 @@ async fn a_flood_is_batched_and_shed_while_a_polite_client_is_always_answered() 
         .await
         .unwrap();
     let polite = balanced(&world, &server, "192.0.2.1").await.unwrap();
-    let reader = reader(&polite, Protocol::V1).await;
+    let reader = reader(&polite).await;
     assert_eq!(
         post(&polite, KEYS_PATH, KEY_TYPE, reader.public_key()).await,
         200
@@ -181,7 +143,7 @@ async fn limits_follow_the_address_that_a_load_balancer_names() {
         "a connection without the header was served"
     );
 
-    let reader = reader(&first, Protocol::V1).await;
+    let reader = reader(&first).await;
     assert_eq!(
         post(&first, KEYS_PATH, KEY_TYPE, reader.public_key()).await,
         200

@@ -33,7 +33,7 @@ async fn a_server_with_no_room_for_a_key_says_so_before_any_upload() {
     users[0].reconnect();
     assert!(hits(&users[0], "a.shop.plain").await);
 
-    // Release 1's client is not asked for a key, and a body that would be a 400 is not read.
+    // A stranger's query does not invite its key, and a body that would be a 400 is not read.
     let (query, _) = Reader::new(&layout).unwrap().query(&name("a.shop.plain"));
     let connection = world.connection(&server).await;
     for (path, media_type, body) in [

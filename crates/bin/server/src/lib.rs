@@ -1,5 +1,5 @@
 //! The PDNS resolver. This crate is a program and has no API: to put the cache in another resolver,
-//! use `pdns-cache`.
+//! use `pdns-serve`.
 //!
 //! `sources` write to `holdings`, `replicas` follow it, and `serve` reads it. `commands` joins them,
 //! and alone sees the command line.
@@ -7,7 +7,6 @@
 mod clock;
 mod commands;
 mod holdings;
-mod labels;
 mod load;
 mod metrics;
 mod replicas;
@@ -15,13 +14,6 @@ mod serve;
 mod sources;
 
 pub use commands::main;
-
-/// What `benches/hot.rs` and `pdns-compare` model a resolver with. It is no API.
-#[doc(hidden)]
-pub mod model {
-    pub use crate::holdings::List;
-    pub use crate::serve::hot::{Editor, Size};
-}
 
 /// One entry point for each parser in this crate.
 #[cfg(fuzzing)]

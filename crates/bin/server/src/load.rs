@@ -18,9 +18,9 @@ pub(crate) struct Minute {
 }
 
 impl Load {
-    pub(crate) fn record(&mut self, queries: usize, began: Instant, now: Instant) {
+    pub(crate) fn record(&mut self, queries: usize, time: Duration, now: Instant) {
         self.expire(now);
-        self.0.push_back((now, queries, now - began));
+        self.0.push_back((now, queries, time));
     }
 
     pub(crate) fn last_minute(&mut self, now: Instant) -> Minute {
@@ -49,8 +49,8 @@ mod tests {
     fn a_batch_counts_for_one_minute() {
         let (start, mut load) = (Instant::now(), Load::default());
         let at = |seconds| start + Duration::from_secs(seconds);
-        load.record(8, at(0), at(6));
-        load.record(1, at(30), at(33));
+        load.record(8, Duration::from_secs(6), at(6));
+        load.record(1, Duration::from_secs(3), at(33));
         let minutes = [40, 70, 100].map(|seconds| load.last_minute(at(seconds)));
         assert_eq!(
             minutes.map(|it| (it.queries, it.busy_percent)),

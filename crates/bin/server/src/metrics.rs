@@ -1,8 +1,11 @@
 //! What `/metrics` shows. Labels are fixed words: no name or address can become one.
 
+use std::time::Instant;
+
 use parking_lot::Mutex;
 use pdns_cache::Usage;
 use pdns_daemon::Daemon;
+use pdns_serve::Event;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -13,9 +16,9 @@ use crate::load::Load;
 type Outcomes = Family<[(&'static str, &'static str); 1], Counter>;
 
 pub(crate) struct Metrics {
-    pub(crate) query_seconds: Histogram,
-    pub(crate) answer_seconds: Histogram,
-    pub(crate) batch_size: Histogram,
+    query_seconds: Histogram,
+    answer_seconds: Histogram,
+    batch_size: Histogram,
     pub(crate) load: Mutex<Load>,
     pub(crate) waiting: Gauge,
     pub(crate) connections: Gauge,
@@ -28,7 +31,6 @@ pub(crate) struct Metrics {
     pub(crate) learned: Gauge,
     pub(crate) reports: Counter,
     pub(crate) lapses: Counter,
-    #[cfg(feature = "cluster")]
     pub(crate) entries_ahead: Counter,
     pub(crate) evictions: Counter,
     pub(crate) hot_names: Gauge,
@@ -36,7 +38,6 @@ pub(crate) struct Metrics {
     pub(crate) disk_key_bytes: Gauge,
     pub(crate) key_loads: Counter,
     pub(crate) store_healthy: Gauge,
-    #[cfg(feature = "cluster")]
     pub(crate) cluster_connected: Gauge,
     requests: Family<[(&'static str, String); 2], Counter>,
     renewals: Outcomes,
@@ -52,7 +53,7 @@ pub(crate) struct Metrics {
 }
 
 impl Metrics {
-    pub(crate) fn new(daemon: &Daemon) -> Self {
+    pub(crate) fn new(daemon: &Daemon, max_batch: usize) -> Self {
         let gauge = |name, help| daemon.metric(name, help, Gauge::default());
         let counter = |name, help| daemon.metric(name, help, Counter::default());
         let outcomes = |name, help| daemon.metric(name, help, Outcomes::default());
@@ -69,7 +70,7 @@ impl Metrics {
             batch_size: daemon.metric(
                 "batch_size",
                 "Queries answered together",
-                Histogram::new(linear_buckets(1.0, 1.0, 8)),
+                Histogram::new(linear_buckets(1.0, 1.0, max_batch as u16)),
             ),
             load: Mutex::default(),
             waiting: gauge("waiting_queries", "Queries in the queue"),
@@ -97,7 +98,6 @@ impl Metrics {
                 "Reports of unlisted names that counted toward learning",
             ),
             lapses: counter("lapsed_names", "Learned names whose lease ended"),
-            #[cfg(feature = "cluster")]
             entries_ahead: counter(
                 "entries_dated_ahead",
                 "Entries from a node whose clock was ahead of this one's",
@@ -121,7 +121,6 @@ impl Metrics {
                 "store_healthy",
                 "Whether the last write to the store succeeded",
             ),
-            #[cfg(feature = "cluster")]
             cluster_connected: gauge("cluster_connected", "Whether this node follows the cluster"),
             requests: daemon.metric("requests", "HTTPS requests", Family::default()),
             renewals: outcomes("renewals", "Lookups of listed names"),
@@ -140,10 +139,22 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn request(&self, route: &'static str, status: http::StatusCode) {
-        self.requests
-            .get_or_create(&[("route", route.into()), ("status", status.as_str().into())])
-            .inc();
+    pub(crate) fn count(&self, event: Event) {
+        match event {
+            Event::Request(route, status) => {
+                let labels = [("route", route.into()), ("status", status.as_str().into())];
+                self.requests.get_or_create(&labels).inc();
+            }
+            Event::Query(time) => self.query_seconds.observe(time.as_secs_f64()),
+            Event::Batch(queries, time) => {
+                self.answer_seconds.observe(time.as_secs_f64());
+                self.batch_size.observe(queries as f64);
+                self.load.lock().record(queries, time, Instant::now());
+            }
+            Event::Waiting(queries) => _ = self.waiting.set(queries as i64),
+            Event::HotList(names) => _ = self.hot_names.set(names as i64),
+            _ => {}
+        }
     }
 
     pub(crate) fn renewal(&self, outcome: &'static str) {

@@ -1,18 +1,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use parking_lot::Mutex;
-use pdns_pir::{Database, Protocol, PublicKey, Query, Shape};
+use parking_lot::{Condvar, Mutex};
+use pdns_pir::{Database, PublicKey, Query, Shape};
 use pdns_wire::{
     AnswerMessage, BootId, Digest, Entry, KeyId, KeyUpload, Layout, LayoutId, QueryMessage,
-    SigningKey, Slot, SlotHeader, Timestamp,
+    SigningKey, Slot, SlotHeader, SlotIndex, Timestamp,
 };
 
-use crate::keys::{Claim, Keys};
 use crate::queue::Queue;
-use crate::{Error, Identity, Standing};
+use crate::{Claim, Error, Identity, KeyTable, Standing};
 
 /// Slots are encoded this many at a time, so that filling a cache never queues a second copy of it.
 const SLOTS_PER_FLUSH: usize = 1024;
@@ -27,10 +26,11 @@ pub struct Cache {
     database: Database,
     queues: Box<[Mutex<Queue>]>,
     /// Slots whose queue is newer than the database.
-    dirty: Mutex<BTreeSet<u32>>,
+    dirty: Mutex<BTreeSet<SlotIndex>>,
+    dirtied: Condvar,
     /// Held throughout a commit, so that no answer overtakes one.
     committing: Mutex<()>,
-    keys: Mutex<Keys<Arc<PublicKey>>>,
+    keys: Mutex<KeyTable<Arc<PublicKey>>>,
     entries: AtomicUsize,
     entry_bytes: AtomicUsize,
 }
@@ -41,7 +41,7 @@ pub struct Cache {
 pub struct Builder {
     size: u64,
     identity: Option<Identity>,
-    threads: Option<usize>,
+    threads: usize,
     key_memory: usize,
 }
 
@@ -76,7 +76,7 @@ impl Builder {
 
     /// How many threads share the work of an answer. The default is one for each core.
     pub fn threads(mut self, threads: usize) -> Self {
-        self.threads = Some(threads);
+        self.threads = threads;
         self
     }
 
@@ -88,13 +88,19 @@ impl Builder {
 
     /// Makes the empty cache. Its boot id is the present time.
     pub fn build(self) -> Result<Cache, Error> {
+        let threads = self.threads;
+        self.build_on(|shape| Database::builder(shape).threads(threads).build())
+    }
+
+    /// As [`build`](Self::build), on the empty database that `make` gives for a shape: one with
+    /// another [engine](pdns_pir::engine), for instance.
+    pub fn build_on(
+        self,
+        make: impl FnOnce(Shape) -> Result<Database, pdns_pir::Error>,
+    ) -> Result<Cache, Error> {
         let shape = Shape::for_capacity(self.size)?;
         let identity = self.identity.unwrap_or_else(Identity::generate);
         let signing_key = identity.signing_key();
-        let mut database = Database::builder(shape);
-        if let Some(threads) = self.threads {
-            database = database.threads(threads);
-        }
         Ok(Cache {
             layout: Layout::new(
                 shape.parameter_set(),
@@ -104,12 +110,13 @@ impl Builder {
             )?,
             boot: SystemTime::now().into(),
             signing_key,
-            database: database.build()?,
+            database: make(shape)?,
             queues: (0..shape.slots()).map(|_| Mutex::default()).collect(),
             // An empty slot is signed too, or a miss could not be told from a spoiled slot.
-            dirty: Mutex::new((0..shape.slots()).collect()),
+            dirty: Mutex::new((0..shape.slots()).map(SlotIndex).collect()),
+            dirtied: Condvar::new(),
             committing: Mutex::default(),
-            keys: Mutex::new(Keys::new(self.key_memory)),
+            keys: Mutex::new(KeyTable::new(self.key_memory as u64)),
             entries: AtomicUsize::new(0),
             entry_bytes: AtomicUsize::new(0),
         })
@@ -117,9 +124,6 @@ impl Builder {
 }
 
 impl Cache {
-    /// How many queries [`answer_batch`](Self::answer_batch) serves in one pass over memory.
-    pub const MAX_BATCH: usize = Database::MAX_BATCH;
-
     /// An empty cache whose slots hold at least `size` bytes, with a new identity.
     pub fn new(size: u64) -> Result<Self, Error> {
         Self::builder(size).build()
@@ -130,7 +134,7 @@ impl Cache {
         Builder {
             size,
             identity: None,
-            threads: None,
+            threads: 0,
             key_memory: 1 << 30,
         }
     }
@@ -145,25 +149,35 @@ impl Cache {
         self.boot
     }
 
-    /// The most bytes in a [`Reader::public_key`](crate::Reader::public_key), of any protocol.
-    pub fn key_bytes(&self) -> usize {
-        KeyUpload::HEADER_BYTES + self.longest(Shape::key_bytes_in)
+    /// The key that signs its slots, and that must sign its hot lists and acknowledgements.
+    pub fn signing_key(&self) -> &SigningKey {
+        &self.signing_key
     }
 
-    /// The most bytes in a query. All queries of one protocol have one size.
+    /// How many queries [`answer_batch`](Self::answer_batch) serves in one pass over memory.
+    pub fn max_batch(&self) -> usize {
+        self.database.max_batch()
+    }
+
+    /// The size of every [`Reader::public_key`](crate::Reader::public_key).
+    pub fn key_bytes(&self) -> usize {
+        KeyUpload::HEADER_BYTES + self.shape().key_bytes()
+    }
+
+    /// The size of every query.
     pub fn query_bytes(&self) -> usize {
-        QueryMessage::HEADER_BYTES + self.longest(Shape::query_bytes_in)
+        QueryMessage::HEADER_BYTES + self.shape().query_bytes()
     }
 
     /// How full it is.
     pub fn usage(&self) -> Usage {
-        let keys = self.keys.lock();
+        let (keys, key_bytes) = self.keys.lock().usage();
         Usage {
             entries: self.entries.load(Relaxed),
             entry_bytes: self.entry_bytes.load(Relaxed),
             capacity: self.queues.len() * self.slot_capacity(),
-            keys: keys.len(),
-            key_bytes: keys.bytes(),
+            keys,
+            key_bytes: key_bytes as usize,
         }
     }
 
@@ -181,19 +195,42 @@ impl Cache {
         standing: Standing,
         now: Timestamp,
     ) -> Result<Vec<Digest>, Error> {
-        self.change(&entry.digest(), |queue| {
-            queue.insert(entry, standing, self.slot_capacity(), now)
-        })
+        let insert = |queue: &mut Queue| queue.insert(entry, standing, self.slot_capacity(), now);
+        self.change(&entry.digest(), insert, Result::is_ok)
+    }
+
+    /// Replaces the entry for `digest` and its standing by what `update` makes of them, and says
+    /// whether it did. No other change to that name comes between, so none is undone.
+    ///
+    /// `update` must keep the entry's name, and must not use this cache.
+    pub fn update(
+        &self,
+        digest: &Digest,
+        now: Timestamp,
+        update: impl FnOnce(Entry, Standing) -> Option<(Entry, Standing)>,
+    ) -> bool {
+        let replace = |queue: &mut Queue| {
+            let new = queue
+                .get(digest)
+                .and_then(|(entry, standing)| update(entry, standing));
+            new.is_some_and(|(entry, standing)| {
+                entry.digest() == *digest
+                    && queue
+                        .insert(&entry, standing, self.slot_capacity(), now)
+                        .is_ok()
+            })
+        };
+        self.change(digest, replace, |&replaced| replaced)
     }
 
     /// Removes the entry for `digest`, and says whether there was one.
     pub fn remove(&self, digest: &Digest) -> bool {
-        self.change(digest, |queue| queue.remove(digest))
+        self.change(digest, |queue| queue.remove(digest), |&removed| removed)
     }
 
     /// The entry for `digest`, live or expired, and its standing.
     pub fn get(&self, digest: &Digest) -> Option<(Entry, Standing)> {
-        self.queues[self.layout.slot_of(digest) as usize]
+        self.queues[self.layout.slot_of(digest).0 as usize]
             .lock()
             .get(digest)
     }
@@ -205,30 +242,34 @@ impl Cache {
 
     /// Signs and encodes the slots that have changed.
     ///
-    /// Every answer does this first. Call it after many inserts, or from a timer, so that no query
-    /// has to wait for it.
+    /// [`answer`](Self::answer) and [`answer_batch`](Self::answer_batch) do this first. Call it after
+    /// many inserts, or from a thread of its own, so that no query has to wait for it.
     pub fn commit(&self, now: Timestamp) -> Result<(), Error> {
         let _committing = self.committing.lock();
         let dirty = Vec::from_iter(std::mem::take(&mut *self.dirty.lock()));
         for indices in dirty.chunks(SLOTS_PER_FLUSH) {
             for &index in indices {
-                let queue = self.queues[index as usize].lock();
+                let queue = self.queues[index.0 as usize].lock();
                 let header =
                     SlotHeader::new(self.layout.id(), index, self.boot, now, queue.evicted());
                 self.database
-                    .write(index, &header.sign(queue.as_bytes(), &self.signing_key))?;
+                    .write(index.0, &header.sign(queue.as_bytes(), &self.signing_key))?;
             }
             self.database.flush();
         }
         Ok(())
     }
 
+    /// Blocks until there is something to [`commit`](Self::commit), but no longer than `limit`.
+    pub fn wait_for_change(&self, limit: Duration) {
+        self.dirtied
+            .wait_while_for(&mut self.dirty.lock(), |dirty| dirty.is_empty(), limit);
+    }
+
     /// Holds a reader's public key until its room is needed. A key in active use is never evicted.
     pub fn register(&self, public_key: &[u8], now: Timestamp) -> Result<KeyId, Error> {
         let (id, key) = self.identify(public_key)?;
-        if !self.keys.lock().reclaim(&id, Claim::Sole) {
-            self.hold(id, self.unpack(key)?, Claim::Sole, now)?;
-        }
+        self.hold(id, key, Claim::Sole, now)?;
         Ok(id)
     }
 
@@ -236,15 +277,15 @@ impl Cache {
     /// [`accept_with`](Self::accept_with). It is held only while there is room, in use or not.
     pub fn register_kept(&self, public_key: &[u8], now: Timestamp) -> Result<KeyId, Error> {
         let (id, key) = self.identify(public_key)?;
-        if !self.keys.lock().reclaim(&id, Claim::Spare) {
-            self.unpack_kept(id, key, now)?;
-        }
+        self.hold(id, key, Claim::Spare, now)?;
         Ok(id)
     }
 
     /// `None` if a new key would find room now, and otherwise the least seconds until it will.
     pub fn wait_for_key_room(&self, now: Timestamp) -> Option<u32> {
-        self.keys.lock().wait_for_room(now)
+        let mut keys = self.keys.lock();
+        let (count, bytes) = keys.usage();
+        keys.wait_for_room(bytes.checked_div(count as u64)?, now)
     }
 
     /// Answers one query from a [`Reader`](crate::Reader).
@@ -271,17 +312,18 @@ impl Cache {
         let message = QueryMessage::parse(query)?;
         self.check_layout(message.layout)?;
         let query = Query::parse(self.shape(), message.query)?;
-        let held = self.keys.lock().for_query(&message.key, now).cloned();
-        let key = held.or_else(|| {
-            let upload = fetch(message.key)?;
-            let (id, key) = self.identify(&upload).ok()?;
-            (id == message.key).then(|| self.unpack_kept(id, key, now).ok())?
-        });
-        let key = key.ok_or(Error::UnknownKey)?;
-        // One such query would fail all of its batch.
-        if key.protocol() != query.protocol() {
-            return Err(pdns_pir::Error::ProtocolMismatch.into());
+        if let Some(key) = self.keys.lock().touch(&message.key, now).cloned() {
+            return Ok(Accepted { key, query });
         }
+        let upload = fetch(message.key).ok_or(Error::UnknownKey)?;
+        let found = self
+            .identify(&upload)
+            .ok()
+            .filter(|(id, _)| *id == message.key);
+        let key = match found.map(|(id, key)| self.hold(id, key, Claim::Spare, now)) {
+            None | Some(Err(Error::Pir(_))) => return Err(Error::UnknownKey),
+            Some(held) => held?,
+        };
         Ok(Accepted { key, query })
     }
 
@@ -292,6 +334,16 @@ impl Cache {
         now: Timestamp,
     ) -> Result<Vec<Vec<u8>>, Error> {
         self.commit(now)?;
+        self.answer_as_committed(queries, now)
+    }
+
+    /// As [`answer_batch`](Self::answer_batch), from the slots as of the last
+    /// [`commit`](Self::commit). It signs nothing, and so suits a program that commits elsewhere.
+    pub fn answer_as_committed(
+        &self,
+        queries: &[Accepted],
+        now: Timestamp,
+    ) -> Result<Vec<Vec<u8>>, Error> {
         let queries: Vec<_> = queries
             .iter()
             .map(|accepted| (&*accepted.key, &accepted.query))
@@ -309,41 +361,51 @@ impl Cache {
         Ok((KeyId::of(upload.key), upload.key))
     }
 
-    fn unpack(&self, key: &[u8]) -> Result<Arc<PublicKey>, Error> {
-        match PublicKey::parse(self.shape(), key) {
-            Err(pdns_pir::Error::Resources(_)) => Err(Error::KeysFull),
-            unpacked => Ok(Arc::new(unpacked?)),
-        }
-    }
-
-    fn unpack_kept(&self, id: KeyId, key: &[u8], now: Timestamp) -> Result<Arc<PublicKey>, Error> {
-        let key = self.unpack(key)?;
-        // Where it finds no room, it is fetched for each query.
-        let _ = self.hold(id, Arc::clone(&key), Claim::Spare, now);
-        Ok(key)
-    }
-
+    /// The key with this id, unpacked if it is not held yet.
     fn hold(
         &self,
         id: KeyId,
-        key: Arc<PublicKey>,
+        key: &[u8],
         claim: Claim,
         now: Timestamp,
-    ) -> Result<(), Error> {
-        let bytes = key.resident_bytes();
-        self.keys.lock().insert(id, key, bytes, claim, now)
+    ) -> Result<Arc<PublicKey>, Error> {
+        let held = self.keys.lock().get(&id).cloned();
+        let key = held.map_or_else(|| PublicKey::parse(self.shape(), key).map(Arc::new), Ok)?;
+        match self.database.unpack(&key) {
+            Err(pdns_pir::Error::Resources(_)) => return Err(Error::KeysFull),
+            unpacked => unpacked?,
+        }
+        let bytes = key.resident_bytes() as u64;
+        match self
+            .keys
+            .lock()
+            .insert((id, Arc::clone(&key)), bytes, claim, now, drop)
+        {
+            // A spare key that finds no room is fetched for each query.
+            Err(full) if claim == Claim::Sole => Err(full),
+            _ => Ok(key),
+        }
     }
 
-    fn change<T>(&self, digest: &Digest, change: impl FnOnce(&mut Queue) -> T) -> T {
+    /// Runs `change` on the slot of `digest`, which is then signed anew if `is_changed` says so.
+    fn change<T>(
+        &self,
+        digest: &Digest,
+        change: impl FnOnce(&mut Queue) -> T,
+        is_changed: fn(&T) -> bool,
+    ) -> T {
         let index = self.layout.slot_of(digest);
-        let mut queue = self.queues[index as usize].lock();
+        let mut queue = self.queues[index.0 as usize].lock();
         let (entries, bytes) = (queue.len(), queue.as_bytes().len());
         let outcome = change(&mut queue);
-        self.entries
-            .fetch_add(queue.len().wrapping_sub(entries), Relaxed);
-        self.entry_bytes
-            .fetch_add(queue.as_bytes().len().wrapping_sub(bytes), Relaxed);
-        self.dirty.lock().insert(index);
+        if is_changed(&outcome) {
+            self.entries
+                .fetch_add(queue.len().wrapping_sub(entries), Relaxed);
+            self.entry_bytes
+                .fetch_add(queue.as_bytes().len().wrapping_sub(bytes), Relaxed);
+            self.dirty.lock().insert(index);
+            self.dirtied.notify_all();
+        }
         outcome
     }
 
@@ -351,11 +413,6 @@ impl Cache {
         (id == self.layout.id())
             .then_some(())
             .ok_or(Error::OtherLayout)
-    }
-
-    fn longest(&self, bytes: fn(&Shape, Protocol) -> usize) -> usize {
-        let each = Protocol::ALL.iter().map(|&it| bytes(&self.shape(), it));
-        each.fold(0, usize::max)
     }
 
     fn shape(&self) -> Shape {

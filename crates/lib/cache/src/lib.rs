@@ -10,7 +10,7 @@
 //!
 //! use pdns_cache::wire::hickory_proto::op::{Message, OpCode, Query};
 //! use pdns_cache::wire::hickory_proto::rr::{Name, RData, Record, RecordType, rdata::A};
-//! use pdns_cache::{Cache, Entry, Lookup, Protocol, Reader};
+//! use pdns_cache::{Cache, Entry, Lookup, Reader};
 //!
 //! let name = Name::from_ascii("www.example.com.")?;
 //! let mut response = Message::response(0, OpCode::Query);
@@ -24,7 +24,7 @@
 //! cache.insert(&entry, now)?;
 //!
 //! // On the user's machine.
-//! let reader = Reader::with_protocol(cache.layout(), Protocol::V2)?;
+//! let reader = Reader::new(cache.layout())?;
 //! cache.register(reader.public_key(), now)?;
 //! let (query, pending) = reader.query(&name);
 //!
@@ -47,7 +47,7 @@ mod reader;
 pub use cache::{Accepted, Builder, Cache, Usage};
 pub use error::Error;
 pub use identity::Identity;
-pub use pdns_pir::Protocol;
+pub use keys::{Claim, KeyTable};
 pub use pdns_wire::{self as wire, Entry, Layout, Shortcut, Timestamp};
 pub use queue::Standing;
 pub use reader::{Hit, Lookup, Pending, Reader, Reading};

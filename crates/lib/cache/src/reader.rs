@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pdns_pir::{Protocol, Shape};
+use pdns_pir::Shape;
 use pdns_wire::hickory_proto::op::Message;
 use pdns_wire::hickory_proto::rr::{Name, RecordType};
 use pdns_wire::{
@@ -63,15 +63,10 @@ pub struct Reading {
 }
 
 impl Reader {
-    /// Makes a new key for protocol 1, which every resolver takes.
-    pub fn new(layout: &Layout) -> Result<Self, Error> {
-        Self::with_protocol(layout, Protocol::V1)
-    }
-
     /// Makes a new key for `layout`. It fails for a parameter set that this build does not know.
-    pub fn with_protocol(layout: &Layout, protocol: Protocol) -> Result<Self, Error> {
+    pub fn new(layout: &Layout) -> Result<Self, Error> {
         let shape = Shape::new(layout.parameter_set(), layout.slots())?;
-        let client = pdns_pir::Client::with_protocol(shape, protocol);
+        let client = pdns_pir::Client::new(shape);
         let id = KeyId::of(client.public_key());
         let upload = KeyUpload::new(layout.id(), client.public_key()).to_vec();
         Ok(Self(Arc::new(Keyed {
@@ -86,11 +81,6 @@ impl Reader {
     /// The layout that it was made for.
     pub fn layout(&self) -> &Layout {
         &self.0.layout
-    }
-
-    /// The protocol of its key and its queries.
-    pub fn protocol(&self) -> Protocol {
-        self.0.client.protocol()
     }
 
     /// Encrypts all of the next few queries that does not depend on their names, so that
@@ -116,7 +106,7 @@ impl Reader {
         } = &*self.0;
         let index = layout.slot_of(&layout.digest(name));
         let query = client
-            .query(index)
+            .query(index.0)
             .expect("the index is below the number of slots");
         let pending = Pending {
             reader: self.clone(),

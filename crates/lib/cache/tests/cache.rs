@@ -5,7 +5,7 @@ use std::time::Duration;
 use pdns_cache::wire::hickory_proto::op::{Message, OpCode, Query};
 use pdns_cache::wire::hickory_proto::rr::rdata::A;
 use pdns_cache::wire::hickory_proto::rr::{Name, RData, Record, RecordType};
-use pdns_cache::{Cache, Entry, Error, Identity, Layout, Lookup, Protocol, Reader, Timestamp};
+use pdns_cache::{Cache, Entry, Error, Identity, Layout, Lookup, Reader, Standing, Timestamp};
 
 const NOW: Timestamp = Timestamp::from_secs(1_800_000_000);
 
@@ -29,7 +29,7 @@ fn entry(cache: &Cache, number: u32) -> Entry {
 
 fn pair() -> (Cache, Reader) {
     let cache = Cache::new(1 << 20).unwrap();
-    let reader = Reader::with_protocol(cache.layout(), Protocol::V2).unwrap();
+    let reader = Reader::new(cache.layout()).unwrap();
     cache.register(reader.public_key(), NOW).unwrap();
     (cache, reader)
 }
@@ -39,7 +39,7 @@ fn a_name_is_a_signed_miss_then_a_hit_then_a_shortcut() {
     let (cache, reader) = pair();
     let ask = |age| {
         let (query, pending) = reader.query(&name(1));
-        assert!(query.len() < 2000 && query.len() <= cache.query_bytes());
+        assert!(query.len() == cache.query_bytes());
         let answer = cache.answer(&query, NOW.plus(age)).unwrap();
         assert_eq!(answer.len(), reader.answer_bytes());
         let reading = pending.open(&answer);
@@ -177,8 +177,7 @@ fn each_bad_request_has_its_error() {
 fn a_kept_key_is_fetched_when_memory_lacks_it_and_no_other_will_do() {
     let cache = Cache::builder(1 << 20).key_memory(0).build().unwrap();
     cache.insert(&entry(&cache, 1), NOW).unwrap();
-    let [old, new] =
-        [Protocol::V1, Protocol::V2].map(|it| Reader::with_protocol(cache.layout(), it).unwrap());
+    let [old, new] = [(); 2].map(|()| Reader::new(cache.layout()).unwrap());
     for (reader, other) in [(&old, &new), (&new, &old)] {
         cache.register_kept(reader.public_key(), NOW).unwrap();
         let (query, pending) = reader.query(&name(1));
@@ -189,4 +188,33 @@ fn a_kept_key_is_fetched_when_memory_lacks_it_and_no_other_will_do() {
         assert!(matches!(pending.read(&answers[0]), Lookup::Hit(_)));
     }
     assert_eq!(cache.usage().key_bytes, 0);
+}
+
+#[test]
+fn a_refused_insert_and_a_needless_removal_leave_the_slot_as_it_was_signed() {
+    let (cache, reader) = pair();
+    (0..50_000).for_each(|number| cache.insert(&entry(&cache, number), NOW).unwrap());
+    let signed = |now| {
+        let (query, pending) = reader.query(&name(50_000));
+        pending.open(&cache.answer(&query, now).unwrap()).slot
+    };
+    let (before, stranger) = (signed(NOW), entry(&cache, 50_000));
+    let refusal = cache.insert_as(&stranger, Standing::Pushed(1), NOW);
+    assert!(matches!(refusal, Err(Error::SlotFull)) && !cache.remove(&stranger.digest()));
+    assert!(before.is_some() && signed(NOW.plus(1)) == before);
+}
+
+#[test]
+fn an_answer_as_committed_signs_nothing() {
+    let (cache, reader) = pair();
+    let hits = || {
+        let (query, pending) = reader.query(&name(1));
+        let answers = cache.answer_as_committed(&[cache.accept(&query, NOW).unwrap()], NOW);
+        matches!(pending.read(&answers.unwrap()[0]), Lookup::Hit(_))
+    };
+    cache.commit(NOW).unwrap();
+    cache.insert(&entry(&cache, 1), NOW).unwrap();
+    assert!(!hits());
+    cache.commit(NOW).unwrap();
+    assert!(hits());
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::HeaderValue;
 use parking_lot::Mutex;
-use pdns_cache::{Hit, Pending, Protocol, Reading};
+use pdns_cache::{Hit, Pending, Reading};
 use pdns_https::{Dialer, Endpoint, Trust};
 use pdns_wire::hickory_proto::rr::Name;
 use pdns_wire::http::{
@@ -79,13 +79,6 @@ impl Builder {
         self
     }
 
-    /// The oldest protocol to speak. The client takes the latest that the resolver offers, and by
-    /// default that may be protocol 1.
-    pub fn min_protocol(mut self, protocol: Protocol) -> Self {
-        self.route.min_protocol = protocol;
-        self
-    }
-
     /// Makes the client. It sends nothing yet.
     pub fn build(mut self) -> Result<Client, Error> {
         if let Some(token) = self.token {
@@ -112,7 +105,6 @@ impl Client {
             trust,
             dialer: Dialer::default(),
             authorization: None,
-            min_protocol: Protocol::V1,
         };
         Builder {
             route,
@@ -135,11 +127,6 @@ impl Client {
     /// Whether a lookup could be sent at once.
     pub fn is_connected(&self) -> bool {
         self.session().open_key().is_some()
-    }
-
-    /// The protocol that it speaks, while it is connected.
-    pub fn protocol(&self) -> Option<Protocol> {
-        Some(self.session().open_key()?.reader.protocol())
     }
 
     /// The time by the resolver's clock, while it is connected.

@@ -32,9 +32,9 @@ pub enum Error {
     /// The manifest asks for parameters that this build does not accept.
     #[error("the resolver's parameters are not accepted ({0}); upgrade this program")]
     Parameters(Arc<pdns_cache::Error>),
-    /// The resolver offers no protocol that this client knows and is allowed.
+    /// The resolver does not offer the PIR protocol with this number, which is the client's.
     #[error(
-        "the resolver does not offer protocol {0} or a later one that this program knows; ask its operator to upgrade"
+        "the resolver does not offer PIR protocol {0}, which this program speaks; upgrade the older of the two"
     )]
     Protocol(u8),
     /// The hot list is too old to be used.

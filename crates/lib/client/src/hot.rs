@@ -131,15 +131,9 @@ impl Hot {
             .map(|held| held.list);
         // A list from a clock that was wrong must not make every later one look rolled back.
         let held = held.filter(|held| !held.is_stale(link.clock().now()));
-        let since = held.as_ref().filter(|_| as_change);
-        let path = match (
-            link.manifest.compact_hot_list,
-            since.map(|it| it.version().as_secs()),
-        ) {
-            (true, Some(since)) => format!("{HOT_PATH}?format=2&since={since}"),
-            (true, None) => format!("{HOT_PATH}?format=2"),
-            (false, Some(since)) => format!("{HOT_PATH}?since={since}"),
-            (false, None) => HOT_PATH.to_owned(),
+        let path = match held.as_ref().filter(|_| as_change) {
+            Some(held) => format!("{HOT_PATH}?since={}", held.version().as_secs()),
+            None => HOT_PATH.to_owned(),
         };
 
         spent.bytes += OVERHEAD_BYTES;

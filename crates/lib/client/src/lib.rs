@@ -41,6 +41,6 @@ mod session;
 pub use client::{Builder, Client, Receipt};
 pub use clock::Stopwatch;
 pub use error::Error;
-pub use pdns_cache::{Hit, Lookup, Protocol, Reading};
+pub use pdns_cache::{Hit, Lookup, Reading};
 pub use pdns_https::{Dialer, Endpoint, EndpointError, HostLookup, Pin, Trust, TrustError};
 pub use pdns_wire as wire;

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant, SystemTime};
 use bytes::Bytes;
 use http::{HeaderValue, Request, Response, StatusCode, header};
 use parking_lot::Mutex;
-use pdns_cache::{Protocol, Reader};
+use pdns_cache::Reader;
 use pdns_https::{Connection, Dialer, Endpoint, Trust};
 use pdns_wire::http::{KEY_WAIT_HEADER, MANIFEST_PATH, TIME_HEADER};
-use pdns_wire::{Manifest, Timestamp};
+use pdns_wire::{Manifest, PROTOCOL, Timestamp};
 
 use crate::Error;
 use crate::clock::ResolverClock;
@@ -31,14 +31,11 @@ pub(crate) struct Route {
     pub(crate) trust: Trust,
     pub(crate) dialer: Dialer,
     pub(crate) authorization: Option<HeaderValue>,
-    pub(crate) min_protocol: Protocol,
 }
 
 pub(crate) struct Link {
     pub(crate) channel: Channel,
     pub(crate) manifest: Manifest,
-    /// The latest that both sides know and allow.
-    pub(crate) protocol: Option<Protocol>,
     clock: Mutex<ResolverClock>,
     /// When the resolver last spoke of room for a key, and the pause that it asked for if it had none.
     room: Mutex<(Instant, Option<Duration>)>,
@@ -61,19 +58,20 @@ impl Link {
         let response = channel
             .get(MANIFEST_PATH, Manifest::MAX_BYTES, SHORT_DEADLINE)
             .await?;
-        let manifest = Manifest::parse(response.body())?;
-        let offered = (manifest.protocols.iter()).filter_map(|&it| Protocol::from_number(it));
         Ok(Self {
             channel,
-            protocol: offered.max().filter(|&it| it >= route.min_protocol),
-            manifest,
+            manifest: Manifest::parse(response.body())?,
             clock: Mutex::new(clock(&response)),
             room: Mutex::new((Instant::now(), key_wait(&response))),
         })
     }
 
+    pub(crate) fn speaks_our_protocol(&self) -> bool {
+        self.manifest.protocols.contains(&PROTOCOL)
+    }
+
     pub(crate) fn suits(&self, reader: &Reader) -> bool {
-        *reader.layout() == self.manifest.layout && Some(reader.protocol()) == self.protocol
+        *reader.layout() == self.manifest.layout && self.speaks_our_protocol()
     }
 
     pub(crate) fn clock(&self) -> ResolverClock {

@@ -109,11 +109,11 @@ impl Session {
         if let Some(ready) = self.open_key() {
             return Ok(ready);
         }
-        let Some(protocol) = link.protocol else {
+        if !link.speaks_our_protocol() {
             // The next link's manifest may be an upgraded resolver's.
             link.channel.abandon();
-            return Err(Error::Protocol(self.route.min_protocol.number()));
-        };
+            return Err(Error::Protocol(pdns_wire::PROTOCOL));
+        }
         link.check_room().await?;
         let layout = link.manifest.layout.clone();
         let kept = self
@@ -124,7 +124,7 @@ impl Session {
             .filter(|reader| link.suits(reader));
         let reader = match kept {
             Some(reader) => reader,
-            None => tokio::task::spawn_blocking(move || Reader::with_protocol(&layout, protocol))
+            None => tokio::task::spawn_blocking(move || Reader::new(&layout))
                 .await
                 .map_err(Error::joining)?
                 .map_err(|error| Error::Parameters(error.into()))?,

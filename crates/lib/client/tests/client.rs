@@ -12,7 +12,7 @@ use pdns_client::wire::hickory_proto::op::{Message, OpCode, Query};
 use pdns_client::wire::hickory_proto::rr::RecordType;
 use pdns_client::wire::http::*;
 use pdns_client::wire::{self, Entry, HotList, Manifest, SigningKey, Timestamp};
-use pdns_client::{Builder, Client, Error, Lookup, Protocol};
+use pdns_client::{Builder, Client, Error, Lookup};
 use pdns_net::https::{Server, ServerLimits, status};
 use pdns_testbed::{Certificate, name, records};
 use tokio_util::sync::CancellationToken;
@@ -39,7 +39,7 @@ impl Resolver {
         let mut resolver = Self {
             identity,
             cache: Cache::new(1 << 20).unwrap(),
-            protocols: vec![1, 2],
+            protocols: vec![wire::PROTOCOL],
             spoil: false,
             hot: Vec::new(),
             behind: 0,
@@ -275,7 +275,7 @@ async fn an_old_list_speaks_for_a_lasting_entry_for_ten_of_its_ttls() {
     });
     let then = Timestamp::from_secs(now().as_secs() - 100);
     let list = HotList::new(then, identity.salt(), entries);
-    resolver.lock().hot = list.sign_compact(None, &identity.signing_key());
+    resolver.lock().hot = list.sign(None, &identity.signing_key());
     client.refresh_hot().await.unwrap();
     assert!(client.hot(&name("brief.example")).is_none());
     assert!(client.hot(&name("long.example")).is_some());
@@ -297,28 +297,19 @@ async fn the_hot_list_stops_at_its_budget() {
 }
 
 #[tokio::test]
-async fn the_latest_protocol_that_both_know_is_spoken_on_each_connection() {
+async fn a_resolver_of_another_protocol_gets_no_key_until_it_is_upgraded() {
     let (resolver, client) = Resolver::start();
     let client = client.build().unwrap();
-    for (offered, spoken) in [
-        (vec![1], Protocol::V1),
-        (vec![3, 2, 1], Protocol::V2),
-        (vec![1, 3], Protocol::V1),
-    ] {
-        resolver.lock().protocols = offered;
-        client.reconnect();
-        assert!(hits(&client, "hit.example").await);
-        assert_eq!(client.protocol(), Some(spoken));
-        let (.., query) = resolver.lock().heard.pop().unwrap();
-        assert_eq!(query.len() < 2000, spoken == Protocol::V2);
-    }
-}
-
-#[tokio::test]
-async fn a_client_that_insists_sends_an_old_resolver_no_key() {
-    let (resolver, client) = Resolver::start();
-    let client = client.min_protocol(Protocol::V2).build().unwrap();
     resolver.lock().protocols = vec![1];
-    assert!(matches!(client.dummy().await, Err(Error::Protocol(2))));
+    assert!(matches!(
+        client.dummy().await,
+        Err(Error::Protocol(wire::PROTOCOL))
+    ));
     assert_eq!(resolver.lock().take_uris(), [MANIFEST_PATH]);
+
+    resolver.lock().protocols.push(wire::PROTOCOL);
+    let connects = async || client.dummy().await.ok();
+    pdns_testbed::eventually("it connects", connects)
+        .await
+        .unwrap();
 }

@@ -1,40 +1,27 @@
-use std::{
-    collections::BTreeMap,
-    fmt, io, thread,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, fmt, thread, time::Duration};
 
 use parking_lot::Mutex;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::{Error, Kernel, PublicKey, Query, Shape, Stages, answer::Workspace, matrix::Matrix};
-
-/// Expansion and folding keep a 32 KiB ciphertext in each frame, and stolen work nests such recursions.
-const STACK_BYTES: usize = 16 << 20;
+use crate::{
+    Cpu, Error, Kernel, PublicKey, Query, Shape, Stages,
+    engine::{Engine, Plane},
+    plaintext,
+};
 
 /// The server's side: slots that can be rewritten, and read without learning which.
 ///
-/// It can be shared between threads. Answers take turns, each on all of the database's own
-/// threads, and writes are applied between them, so no answer sees half a write.
+/// It can be shared between threads. Answers take turns at its [`Engine`], and writes are applied
+/// between them, so no answer sees half a write.
 pub struct Database {
-    shape: Shape,
-    kernel: Kernel,
-    threads: ThreadPool,
+    engine: Box<dyn Engine>,
     /// The newest content of each slot that waits to be stored, so never more than all of them.
-    queued: Mutex<BTreeMap<u32, Vec<u8>>>,
-    engine: Mutex<Engine>,
-}
-
-struct Engine {
-    matrix: Matrix,
-    workspace: Workspace,
+    queued: Mutex<BTreeMap<u32, Vec<Plane>>>,
+    /// Held while the engine works. It keeps the times of the latest batch.
+    turn: Mutex<Stages>,
 }
 
 impl Database {
-    /// The most queries that share one pass over memory. More would delay each and gain little.
-    pub const MAX_BATCH: usize = 8;
-
-    /// Starts to describe a database whose slots are all empty.
+    /// Starts to describe a database on the processor, whose slots are all empty.
     pub fn builder(shape: Shape) -> DatabaseBuilder {
         DatabaseBuilder {
             shape,
@@ -43,36 +30,60 @@ impl Database {
         }
     }
 
-    /// The shape that clients must be made for.
-    pub fn shape(&self) -> Shape {
-        self.shape
+    /// A database that answers through `engine`.
+    pub fn on(engine: impl Engine) -> Self {
+        Self {
+            engine: Box::new(engine),
+            queued: Mutex::default(),
+            turn: Mutex::default(),
+        }
     }
 
-    /// The kernel that it runs.
-    pub fn kernel(&self) -> Kernel {
-        self.kernel
+    /// The shape that clients must be made for.
+    pub fn shape(&self) -> Shape {
+        self.engine.shape()
+    }
+
+    /// The name of what it runs on: on the processor, that of the [`Kernel`].
+    pub fn engine(&self) -> String {
+        self.engine.to_string()
     }
 
     /// The number of threads that it answers on.
     pub fn threads(&self) -> usize {
-        self.threads.current_num_threads()
+        self.engine.threads()
+    }
+
+    /// The most queries that share one pass over memory.
+    pub fn max_batch(&self) -> usize {
+        self.engine.max_batch()
     }
 
     /// Replaces a slot's content, for every answer that starts from now on.
     ///
     /// This only queues the content, and does not wait for an answer that is under way.
     pub fn write(&self, slot: u32, content: &[u8]) -> Result<(), Error> {
-        self.shape.locate(slot)?;
-        if content.len() > self.shape.slot_bytes() {
+        self.shape().locate(slot)?;
+        if content.len() > self.shape().slot_bytes() {
             return Err(Error::SlotTooLong);
         }
-        self.queued.lock().insert(slot, content.to_vec());
+        let planes = plaintext::encode(content, rand::random());
+        self.queued.lock().insert(slot, planes);
         Ok(())
     }
 
-    /// Stores the queued writes now, so that the next answer need not.
+    /// Stores the queued writes now, so that the next answer need not. If the engine refuses them
+    /// they stay queued, and that answer says why.
     pub fn flush(&self) {
-        self.take_turn(|_| ());
+        let _ = self.take_turn(|_| Ok(()));
+    }
+
+    /// Unpacks a key now, beside any answer that is under way, so that its first answer need not.
+    pub fn unpack(&self, key: &PublicKey) -> Result<(), Error> {
+        if key.set != self.shape().set {
+            return Err(Error::WrongParameterSet);
+        }
+        key.unpacked(&*self.engine).map(drop)
     }
 
     /// Answers one query. It blocks, for milliseconds: call it off an async runtime's threads.
@@ -80,58 +91,70 @@ impl Database {
         Ok(self.answer_batch(&[(key, query)])?.remove(0))
     }
 
-    /// Answers queries in order, with one pass over memory for every [`Self::MAX_BATCH`].
+    /// Answers queries in order, with one pass over memory for every [`Self::max_batch`].
     ///
-    /// A batch may mix protocols. If one pair is refused, none is answered.
+    /// If one pair is refused, none is answered.
     pub fn answer_batch(&self, batch: &[(&PublicKey, &Query)]) -> Result<Vec<Vec<u8>>, Error> {
-        let set = self.shape.set;
+        let set = self.shape().set;
         if batch
             .iter()
             .any(|(key, query)| key.set != set || query.set != set)
         {
             return Err(Error::WrongParameterSet);
         }
-        if batch
-            .iter()
-            .any(|(key, query)| key.protocol() != query.protocol())
-        {
-            return Err(Error::ProtocolMismatch);
+        let keys = batch.iter().map(|(key, _)| key.unpacked(&*self.engine));
+        let keys = keys.collect::<Result<Vec<_>, _>>()?;
+        let batch = Vec::from_iter(
+            keys.iter()
+                .zip(batch)
+                .map(|(key, (_, query))| (&**key, *query)),
+        );
+        let mut all = Vec::new();
+        for batch in batch.chunks(self.max_batch()) {
+            self.take_turn(|latest| {
+                let (answers, stages) = self.engine.answer(batch)?;
+                all.extend(answers);
+                *latest = stages;
+                Ok(())
+            })?;
         }
-        let answer = |batch| {
-            self.take_turn(|engine| engine.workspace.answer(self.kernel, &engine.matrix, batch))
-        };
-        Ok(batch.chunks(Self::MAX_BATCH).flat_map(answer).collect())
+        Ok(all)
     }
 
     /// Where the time of the latest batch went.
     pub fn last_stages(&self) -> Stages {
-        self.engine.lock().workspace.stages
+        *self.turn.lock()
     }
 
     /// Reads the memory that an answer scans, and does nothing with it. No answer can be faster.
     pub fn memory_wall(&self) -> Duration {
-        self.take_turn(|engine| {
-            let start = Instant::now();
-            engine.matrix.touch(self.kernel);
-            start.elapsed()
-        })
+        self.take_turn(|_| Ok(self.engine.memory_wall()))
+            .unwrap_or_default()
     }
 
-    /// Waits for the engine, stores the queued writes and runs `work` on the database's threads.
-    fn take_turn<T: Send>(&self, work: impl FnOnce(&mut Engine) -> T + Send) -> T {
+    /// Waits for the engine, stores the queued writes and runs `work`.
+    fn take_turn<T: Send>(
+        &self,
+        work: impl FnOnce(&mut Stages) -> Result<T, Error> + Send,
+    ) -> Result<T, Error> {
         let turn = || {
-            let engine = &mut *self.engine.lock();
-            let queued = std::mem::take(&mut *self.queued.lock());
-            self.threads.install(|| {
-                engine.matrix.write(self.kernel, &Vec::from_iter(queued));
-                work(engine)
-            })
+            let mut latest = self.turn.lock();
+            let slots = Vec::from_iter(std::mem::take(&mut *self.queued.lock()));
+            if !slots.is_empty()
+                && let Err(error) = self.engine.write(&slots)
+            {
+                let mut queued = self.queued.lock();
+                let newer = std::mem::replace(&mut *queued, slots.into_iter().collect());
+                queued.extend(newer);
+                return Err(error);
+            }
+            work(&mut latest)
         };
         if rayon::current_thread_index().is_none() {
             return turn();
         }
-        // A worker of the caller's own pool runs other jobs while it waits for ours. If one of
-        // those came here too, it would wait for a lock that its own thread holds.
+        // A worker of the caller's own pool runs other jobs while it waits for the engine's. If one
+        // of those came here too, it would wait for a lock that its own thread holds.
         thread::scope(|scope| scope.spawn(turn).join())
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
@@ -140,13 +163,13 @@ impl Database {
 impl fmt::Debug for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Database")
-            .field("shape", &self.shape)
-            .field("kernel", &self.kernel)
+            .field("shape", &self.shape())
+            .field("engine", &self.engine())
             .finish_non_exhaustive()
     }
 }
 
-/// The choices for a [`Database`].
+/// The choices for a [`Database`] on the processor.
 ///
 /// ```
 /// use pdns_pir::{Database, Kernel, Shape};
@@ -177,27 +200,6 @@ impl DatabaseBuilder {
 
     /// Starts the threads and reserves the memory, which becomes resident as slots fill.
     pub fn build(self) -> Result<Database, Error> {
-        let Self {
-            shape,
-            threads,
-            kernel,
-        } = self;
-        let threads = ThreadPoolBuilder::new()
-            .num_threads(threads)
-            .stack_size(STACK_BYTES)
-            .thread_name(|index| format!("pir-{index}"))
-            .build()
-            .map_err(|error| Error::Resources(io::Error::other(error)))?;
-        let engine = Engine {
-            matrix: Matrix::new(shape)?,
-            workspace: Workspace::new(shape, Database::MAX_BATCH)?,
-        };
-        Ok(Database {
-            shape,
-            kernel,
-            threads,
-            queued: Mutex::default(),
-            engine: Mutex::new(engine),
-        })
+        Cpu::new(self.shape, self.kernel, self.threads).map(Database::on)
     }
 }

@@ -26,13 +26,11 @@ pub enum Error {
     #[error("the content does not fit a slot")]
     SlotTooLong,
     /// A key, query or answer is not as long as the shape says.
-    #[error("expected {expected} bytes{}, got {actual}", or_in_protocol_2(*alternative))]
+    #[error("expected {expected} bytes, got {actual}; both sides must speak one PIR protocol")]
     #[non_exhaustive]
     WrongLength {
-        /// The length that the shape gives; for a key or query, in protocol 1.
+        /// The length that the shape gives.
         expected: usize,
-        /// For a key or query, the length in protocol 2.
-        alternative: Option<usize>,
         /// The length that came.
         actual: usize,
     },
@@ -48,24 +46,14 @@ pub enum Error {
     /// The system refused memory or threads.
     #[error("cannot get the memory or threads that PIR needs ({0}): choose a smaller size")]
     Resources(#[source] std::io::Error),
-    /// The query is not in its key's protocol.
-    #[error("the query and its key are in different PIR protocols: make both with one client")]
-    ProtocolMismatch,
-}
-
-fn or_in_protocol_2(length: Option<usize>) -> String {
-    length.map_or_else(String::new, |length| {
-        format!(" in PIR protocol 1 or {length} in protocol 2")
-    })
+    /// The key has been unpacked by another kind of engine.
+    #[error("the key belongs to another engine: parse it again")]
+    OtherEngine,
 }
 
 pub(crate) fn expect_length(bytes: &[u8], expected: usize) -> Result<(), Error> {
     match bytes.len() {
         actual if actual == expected => Ok(()),
-        actual => Err(Error::WrongLength {
-            expected,
-            alternative: None,
-            actual,
-        }),
+        actual => Err(Error::WrongLength { expected, actual }),
     }
 }

@@ -1,11 +1,10 @@
 //! Private information retrieval over plain bytes: a client reads one slot of a server's
 //! database, and the server does not learn which.
 //!
-//! The scheme is [Spiral]. A [`Client`] speaks one of two [`Protocol`]s, and a [`Database`]
-//! answers both. This crate knows nothing of DNS and does no I/O.
+//! The scheme is [Spiral]. This crate knows nothing of DNS and does no I/O.
 //!
 //! ```
-//! use pdns_pir::{Client, Database, Protocol, PublicKey, Query, Shape};
+//! use pdns_pir::{Client, Database, PublicKey, Query, Shape};
 //!
 //! // The server fills a database and publishes its shape.
 //! let shape = Shape::for_capacity(1 << 20)?;
@@ -13,7 +12,7 @@
 //! database.write(7, b"seven")?;
 //!
 //! // A client sends its public key once, then any number of queries.
-//! let client = Client::with_protocol(shape, Protocol::V2);
+//! let client = Client::new(shape);
 //! let key = PublicKey::parse(shape, client.public_key())?;
 //! let query = Query::parse(shape, &client.query(7)?)?;
 //!
@@ -28,11 +27,8 @@
 //! authenticates an answer, and a client that reacts to a spoiled one tells the server what it
 //! asked for: sign the slots, and behave alike whatever [`Client::extract`] returns.
 //!
-//! Every parameter set has degree 2048 and a 54-bit modulus. Prefer protocol 2: its secret is
-//! uniform ternary, its noise has deviation 6.4, and its client runs in constant time and wipes its
-//! secrets. Protocol 1's client is spiral-rs, with noise of deviation 3.2 and a secret of only 512
-//! non-zero coefficients. That branches on its secrets and wipes nothing, so it should run under an
-//! allocator that clears on free.
+//! Every parameter set has degree 2048 and a 54-bit modulus. The secret is uniform ternary and the
+//! noise has deviation 6.4. The client runs in constant time, and wipes its secrets.
 //!
 //! # Cost
 //!
@@ -43,35 +39,32 @@
 //! [Spiral]: https://eprint.iacr.org/2022/368
 
 #[cfg(target_endian = "big")]
-compile_error!("spiral-rs reads answers in the machine's byte order, so it must be little-endian");
+compile_error!("masks are drawn in the machine's byte order, so it must be little-endian");
 
-mod answer;
 mod bits;
 mod client;
+mod cpu;
 mod database;
+pub mod engine;
 mod error;
-mod gadget;
 mod kernel;
 mod key;
-mod matrix;
-mod memory;
 #[cfg(test)]
 mod oracle;
 mod params;
 mod plaintext;
-mod protocol;
 mod query;
 mod ring;
 mod seeded;
 mod shape;
 mod torus;
 
-pub use answer::Stages;
 pub use client::Client;
+pub use cpu::Cpu;
 pub use database::{Database, DatabaseBuilder};
+pub use engine::Stages;
 pub use error::Error;
 pub use kernel::Kernel;
 pub use key::PublicKey;
-pub use protocol::Protocol;
 pub use query::Query;
 pub use shape::Shape;

@@ -22,7 +22,8 @@ const NONCE_BYTES: usize = 8;
 const HEADER_BYTES: usize = NONCE_BYTES + 2;
 pub(crate) const CONTENT_BYTES: usize = PLANES * PLANE_BYTES - HEADER_BYTES;
 
-pub(crate) type Plane = [u8; PLANE_BYTES];
+/// A polynomial of a slot: its coefficients, packed from the least significant bit on.
+pub type Plane = [u8; PLANE_BYTES];
 
 /// The planes that `content` reaches. The slot's other planes are zero.
 pub(crate) fn encode(content: &[u8], nonce: NonZeroU64) -> Vec<Plane> {

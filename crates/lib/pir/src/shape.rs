@@ -1,5 +1,5 @@
 use crate::{
-    Error, Protocol,
+    Error,
     params::{ANSWER_BYTES, ParameterSet, SETS, TILE_COLUMNS},
     plaintext::CONTENT_BYTES,
 };
@@ -63,14 +63,9 @@ impl Shape {
         CONTENT_BYTES
     }
 
-    /// The length of every query in protocol 1.
+    /// The length of every query.
     pub fn query_bytes(&self) -> usize {
-        self.query_bytes_in(Protocol::V1)
-    }
-
-    /// The length of every query in a protocol.
-    pub fn query_bytes_in(&self, protocol: Protocol) -> usize {
-        self.set.query_bytes(protocol)
+        self.set.query_bytes()
     }
 
     /// The length of every answer.
@@ -78,14 +73,9 @@ impl Shape {
         ANSWER_BYTES
     }
 
-    /// The length of every public key in protocol 1.
+    /// The length of every public key.
     pub fn key_bytes(&self) -> usize {
-        self.key_bytes_in(Protocol::V1)
-    }
-
-    /// The length of every public key in a protocol.
-    pub fn key_bytes_in(&self, protocol: Protocol) -> usize {
-        self.set.key_bytes(protocol)
+        self.set.key_bytes()
     }
 
     /// As few whole tiles as leave no more rows than a query can address.
@@ -133,20 +123,16 @@ mod tests {
     }
 
     #[test]
-    fn keys_and_queries_have_the_documented_lengths_which_tell_the_protocol() {
+    fn keys_and_queries_have_the_documented_lengths() {
         let documented = [
-            ([13_856, 344], [967_712, 1_023_008]),
-            ([13_856, 596], [1_188_896, 1_202_720]),
-            ([13_856, 1_010], [1_299_488, 1_354_784]),
-            ([13_856, 1_838], [1_520_672, 1_479_200]),
+            (344, 1_023_008),
+            (596, 1_202_720),
+            (1_010, 1_354_784),
+            (1_838, 1_479_200),
         ];
-        for (set, (queries, keys)) in SETS.iter().zip(documented) {
-            let (shape, both) = (
-                Shape::new(set.name, 1).unwrap(),
-                [Protocol::V1, Protocol::V2],
-            );
-            assert_eq!(both.map(|protocol| shape.query_bytes_in(protocol)), queries);
-            assert_eq!(both.map(|protocol| shape.key_bytes_in(protocol)), keys);
+        for (set, lengths) in SETS.iter().zip(documented) {
+            let shape = Shape::new(set.name, 1).unwrap();
+            assert_eq!((shape.query_bytes(), shape.key_bytes()), lengths);
             assert_eq!(shape.answer_bytes(), 25_600);
         }
     }

@@ -1,9 +1,12 @@
 //! The crate as its users see it.
 
 use std::io::Write;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use pdns_pir::{Client, Database, Error, Kernel, Protocol, PublicKey, Query, Shape};
+use pdns_pir::engine::{Engine, KeyRows, Plane, UnpackedKey};
+use pdns_pir::{Client, Cpu, Database, Error, Kernel, PublicKey, Query, Shape, Stages};
 use rand::{Rng, RngExt, SeedableRng, rngs::StdRng};
 use rayon::prelude::*;
 
@@ -14,11 +17,7 @@ struct User {
 
 impl User {
     fn new(shape: Shape) -> Self {
-        Self::speaking(shape, Protocol::V2)
-    }
-
-    fn speaking(shape: Shape, protocol: Protocol) -> Self {
-        let client = Client::with_protocol(shape, protocol);
+        let client = Client::new(shape);
         let key = PublicKey::parse(shape, client.public_key()).unwrap();
         Self { client, key }
     }
@@ -47,7 +46,7 @@ fn content(shape: Shape, slot: u32) -> Vec<u8> {
 }
 
 #[test]
-fn slots_read_back_under_every_parameter_set_and_protocol() {
+fn slots_read_back_under_every_parameter_set() {
     let shapes = [
         ("spiral-5x4", 1),
         ("spiral-5x4", 100),
@@ -59,27 +58,15 @@ fn slots_read_back_under_every_parameter_set_and_protocol() {
         let shape = Shape::new(set, slots).unwrap();
         let database = Database::builder(shape).build().unwrap();
         (0..slots).for_each(|slot| database.write(slot, &content(shape, slot)).unwrap());
-        for &protocol in Protocol::ALL {
-            let user = User::speaking(shape, protocol);
-            assert_eq!(user.client.public_key().len(), shape.key_bytes_in(protocol));
-            assert_eq!(user.key.protocol(), protocol);
-            assert_eq!(user.query(0).protocol(), protocol);
-            for slot in [0, slots / 3, slots / 2, slots - 1] {
-                let read = user.read(&database, slot);
-                assert!(read == content(shape, slot), "{set}, {protocol:?}, {slot}");
-                user.client.prepare();
-            }
+        let user = User::new(shape);
+        for slot in [0, slots / 3, slots / 2, slots - 1] {
+            assert!(
+                user.read(&database, slot) == content(shape, slot),
+                "{set}, {slot}"
+            );
+            user.client.prepare();
         }
     }
-}
-
-#[test]
-fn a_client_speaks_protocol_1_unless_it_is_told_otherwise() {
-    let shape = Shape::for_capacity(1).unwrap();
-    let client = Client::new(shape);
-    assert_eq!(client.protocol(), Protocol::V1);
-    assert_eq!(client.public_key().len(), shape.key_bytes());
-    assert_eq!(client.query(0).unwrap().len(), shape.query_bytes());
 }
 
 #[test]
@@ -95,10 +82,10 @@ fn a_slot_holds_what_was_last_written() {
 }
 
 #[test]
-fn a_batch_of_both_protocols_gives_each_user_their_own_slot() {
+fn a_batch_gives_each_user_their_own_slot() {
     let (database, first) = small();
     let shape = database.shape();
-    let users = [first, User::speaking(shape, Protocol::V1)];
+    let users = [first, User::new(shape)];
     (0..shape.slots()).for_each(|slot| database.write(slot, &content(shape, slot)).unwrap());
     let asked: Vec<_> = (0..11)
         .zip(users.iter().cycle())
@@ -187,28 +174,95 @@ fn callers_on_their_own_rayon_pool_do_not_deadlock() {
     );
 }
 
-#[test]
-fn bad_input_is_refused_in_protocol_1() {
-    bad_input_is_refused(Protocol::V1, Protocol::V2);
+/// An engine from outside the crate: it takes three queries at once, and can lose its device.
+struct Narrow(Cpu, Arc<AtomicBool>);
+
+struct Wrapped(Box<dyn UnpackedKey>);
+
+impl UnpackedKey for Wrapped {
+    fn resident_bytes(&self) -> usize {
+        1
+    }
+}
+
+impl std::fmt::Display for Narrow {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("narrow")
+    }
+}
+
+impl Engine for Narrow {
+    fn shape(&self) -> Shape {
+        self.0.shape()
+    }
+
+    fn max_batch(&self) -> usize {
+        3
+    }
+
+    fn threads(&self) -> usize {
+        1
+    }
+
+    fn unpack(&self, key: KeyRows<'_>) -> Result<Box<dyn UnpackedKey>, Error> {
+        Ok(Box::new(Wrapped(self.0.unpack(key)?)))
+    }
+
+    fn write(&self, slots: &[(u32, Vec<Plane>)]) -> Result<(), Error> {
+        match self.1.load(Ordering::Relaxed) {
+            true => Err(Error::Resources(std::io::Error::other(
+                "the device is lost",
+            ))),
+            false => self.0.write(slots),
+        }
+    }
+
+    fn answer(
+        &self,
+        batch: &[(&dyn UnpackedKey, &Query)],
+    ) -> Result<(Vec<Vec<u8>>, Stages), Error> {
+        assert!(batch.len() <= self.max_batch());
+        let inner = batch.iter().map(|&(key, query)| {
+            let Wrapped(key) = (key as &dyn std::any::Any).downcast_ref().unwrap();
+            (&**key, query)
+        });
+        self.0.answer(&Vec::from_iter(inner))
+    }
+
+    fn memory_wall(&self) -> Duration {
+        self.0.memory_wall()
+    }
 }
 
 #[test]
-fn bad_input_is_refused_in_protocol_2() {
-    bad_input_is_refused(Protocol::V2, Protocol::V1);
+fn another_engine_chooses_its_batches_and_its_keys_form_and_loses_no_write_that_it_refuses() {
+    let ((usual, user), is_lost) = (small(), Arc::new(AtomicBool::new(true)));
+    let cpu = Cpu::new(usual.shape(), Kernel::best(), 1).unwrap();
+    let database = Database::on(Narrow(cpu, Arc::clone(&is_lost)));
+    database.write(4, b"four").unwrap();
+    let query = user.query(4);
+    assert!(matches!(
+        database.answer(&user.key, &query),
+        Err(Error::Resources(_))
+    ));
+
+    is_lost.store(false, Ordering::Relaxed);
+    let answers = database.answer_batch(&[(&user.key, &query); 7]).unwrap();
+    let read = answers
+        .iter()
+        .map(|answer| user.client.extract(answer).unwrap());
+    assert_eq!(Vec::from_iter(read), [b"four"; 7]);
+    assert_eq!(user.key.resident_bytes(), 1);
+    assert!(matches!(
+        usual.answer(&user.key, &query),
+        Err(Error::OtherEngine)
+    ));
 }
 
 #[test]
-fn a_refusal_names_the_lengths_of_both_protocols() {
-    let refusal = Query::parse(Shape::for_capacity(64 << 20).unwrap(), &[0; 7]).unwrap_err();
-    assert_eq!(
-        refusal.to_string(),
-        "expected 13856 bytes in PIR protocol 1 or 1010 in protocol 2, got 7"
-    );
-}
-
-fn bad_input_is_refused(protocol: Protocol, other: Protocol) {
-    let database = small().0;
-    let (shape, user) = (database.shape(), User::speaking(database.shape(), protocol));
+fn bad_input_is_refused() {
+    let (database, user) = small();
+    let shape = database.shape();
     let refusals = |good: &[u8], parse: &dyn Fn(&[u8]) -> Option<Error>| {
         for bad in [&[][..], &good[1..], &[good, &[0]].concat()] {
             assert!(matches!(parse(bad), Some(Error::WrongLength { .. })));
@@ -244,6 +298,4 @@ fn bad_input_is_refused(protocol: Protocol, other: Protocol) {
     let stranger = User::new(Shape::new("spiral-6x6", 1).unwrap());
     let answer = database.answer(&stranger.key, &user.query(0));
     assert!(matches!(answer, Err(Error::WrongParameterSet)));
-    let answer = database.answer(&User::speaking(shape, other).key, &user.query(0));
-    assert!(matches!(answer, Err(Error::ProtocolMismatch)));
 }

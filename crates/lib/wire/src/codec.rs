@@ -139,14 +139,8 @@ pub(crate) fn put_sized(out: &mut Vec<u8>, bytes: &[u8]) {
 
 /// The lower-case, uncompressed wire form.
 pub(crate) fn wire_name(name: &Name) -> Vec<u8> {
-    let mut wire = Vec::with_capacity(name.len() + 2);
-    for label in name.iter() {
-        wire.push(label.len() as u8);
-        wire.extend_from_slice(label);
-    }
+    let mut wire = crate::labels::wire(name);
     wire.push(0);
-    // A length is at most 63, which is below `A`.
-    wire.make_ascii_lowercase();
     wire
 }
 

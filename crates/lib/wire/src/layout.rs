@@ -22,6 +22,10 @@ byte_string! {
     LayoutId, 16
 }
 
+/// The place of a slot in its cache. On a user's machine it is a secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SlotIndex(pub u32);
+
 impl Salt {
     /// The digest of `name`, whatever its letter case.
     pub fn digest(&self, name: &Name) -> Digest {
@@ -106,7 +110,7 @@ impl Layout {
     }
 
     /// The index of the slot that holds `digest`.
-    pub fn slot_of(&self, digest: &Digest) -> u32 {
-        (u128::from_be_bytes(digest.0) % u128::from(self.slots)) as u32
+    pub fn slot_of(&self, digest: &Digest) -> SlotIndex {
+        SlotIndex((u128::from_be_bytes(digest.0) % u128::from(self.slots)) as u32)
     }
 }

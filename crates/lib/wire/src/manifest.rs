@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 use crate::codec::VERSION;
 use crate::{Error, Layout, Salt, VerifyingKey};
 
+/// The number of the PIR protocol that this release speaks.
+pub const PROTOCOL: u8 = 2;
+
 /// A resolver's description of itself, the same for every client.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -18,8 +21,6 @@ pub struct Manifest {
     pub push_delay: Duration,
     /// Whether it publishes a hot list.
     pub hot_list: bool,
-    /// Whether it offers the hot list in [the compact format](crate::HotList::sign_compact) too.
-    pub compact_hot_list: bool,
     /// The numbers of the PIR protocols whose keys and queries it takes.
     pub protocols: Vec<u8>,
 }
@@ -54,13 +55,7 @@ struct Json {
     #[serde(default)]
     hot_list: bool,
     #[serde(default)]
-    compact_hot_list: bool,
-    #[serde(default = "first_protocol")]
     protocols: Vec<u8>,
-}
-
-fn first_protocol() -> Vec<u8> {
-    vec![1]
 }
 
 impl Manifest {
@@ -70,15 +65,14 @@ impl Manifest {
     /// Longer requests are cut to this, or a resolver could make a sender queue pushes for ever.
     pub const MAX_PUSH_DELAY: Duration = Duration::from_secs(600);
 
-    /// A manifest with no limits, no push delay and no hot list, that offers protocol 1.
+    /// A manifest with no limits, no push delay and no hot list, that offers [`PROTOCOL`].
     pub fn new(layout: Layout) -> Self {
         Self {
             layout,
             limits: Limits::default(),
             push_delay: Duration::ZERO,
             hot_list: false,
-            compact_hot_list: false,
-            protocols: first_protocol(),
+            protocols: vec![PROTOCOL],
         }
     }
 
@@ -105,7 +99,6 @@ impl Manifest {
             limits: json.limits,
             push_delay: Duration::from_millis(json.push_delay_ms).min(Self::MAX_PUSH_DELAY),
             hot_list: json.hot_list,
-            compact_hot_list: json.compact_hot_list,
             protocols: json.protocols,
         })
     }
@@ -121,7 +114,6 @@ impl Manifest {
             limits: self.limits.clone(),
             push_delay_ms: self.push_delay.min(Self::MAX_PUSH_DELAY).as_millis() as u64,
             hot_list: self.hot_list,
-            compact_hot_list: self.compact_hot_list,
             protocols: self.protocols.clone(),
         };
         serde_json::to_string(&json).expect("strings and numbers always serialise")

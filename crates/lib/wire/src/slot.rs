@@ -1,6 +1,6 @@
 use crate::codec::{Reader, VERSION};
 use crate::signature::{Kind, SIGNATURE_BYTES};
-use crate::{BootId, Digest, Entry, Error, Layout, LayoutId, SigningKey, Timestamp};
+use crate::{BootId, Digest, Entry, Error, Layout, LayoutId, SigningKey, SlotIndex, Timestamp};
 
 /// What the resolver states about a slot, beside its entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,7 +9,7 @@ pub struct SlotHeader {
     /// The cache that it belongs to.
     pub layout: LayoutId,
     /// Its place there.
-    pub index: u32,
+    pub index: SlotIndex,
     /// The run of the resolver that wrote it.
     pub boot: BootId,
     /// When it was written.
@@ -22,7 +22,7 @@ impl SlotHeader {
     /// A header with the given fields.
     pub fn new(
         layout: LayoutId,
-        index: u32,
+        index: SlotIndex,
         boot: BootId,
         written: Timestamp,
         evicted: Timestamp,
@@ -41,7 +41,7 @@ impl SlotHeader {
         let mut body = Vec::with_capacity(Slot::OVERHEAD_BYTES + entries.len());
         body.push(VERSION);
         body.extend(self.layout.as_bytes());
-        body.extend(self.index.to_be_bytes());
+        body.extend(self.index.0.to_be_bytes());
         body.extend(self.boot.as_millis().to_be_bytes());
         body.extend(self.written.as_secs().to_be_bytes());
         body.extend(self.evicted.as_secs().to_be_bytes());
@@ -62,11 +62,11 @@ impl<'a> Slot<'a> {
     pub const OVERHEAD_BYTES: usize = 37 + SIGNATURE_BYTES;
 
     /// Checks that `bytes` are slot `index` of the cache that `layout` describes.
-    pub fn verify(bytes: &'a [u8], layout: &Layout, index: u32) -> Result<Self, Error> {
+    pub fn verify(bytes: &'a [u8], layout: &Layout, index: SlotIndex) -> Result<Self, Error> {
         let mut reader = layout.verifying_key().open(Kind::Slot, bytes)?;
         let header = SlotHeader {
             layout: LayoutId::new(reader.array()?),
-            index: reader.u32()?,
+            index: SlotIndex(reader.u32()?),
             boot: BootId::from_millis(reader.u64()?),
             written: Timestamp::from_secs(reader.u32()?),
             evicted: Timestamp::from_secs(reader.u32()?),

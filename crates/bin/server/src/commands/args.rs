@@ -7,11 +7,10 @@ use clap::Args as _;
 use ipnet::IpNet;
 use pdns_daemon::{Flags, TlsFlags, values};
 use pdns_lists::download::Source;
-use pdns_pir::{Kernel, Protocol};
+use pdns_pir::Kernel;
 use pdns_wire::{Entry, Manifest};
 
 use super::{crawl, entry, invite};
-use crate::serve::hot;
 
 /// Names the program's folder in the user's state folder.
 pub(crate) const PROGRAM: &str = "pdns-server";
@@ -106,7 +105,7 @@ pub(crate) struct CacheFlags {
     /// How many of the listed names go out as the hot list; auto is none of a list under 1,000,
     /// and else as many as fit a proxy's default budget
     #[arg(long, value_name = "N|auto", default_value = "auto")]
-    pub(crate) hot: hot::Size,
+    pub(crate) hot: pdns_serve::HotSize,
 
     /// A NATS server with JetStream, shared by the nodes
     #[arg(long, value_name = "URL")]
@@ -202,10 +201,6 @@ pub(crate) struct BenchArgs {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=64))]
     pub(crate) batch: Option<u8>,
 
-    /// The PIR protocol of the queries
-    #[arg(long, value_name = "N", default_value = "2", value_parser = protocol)]
-    pub(crate) protocol: Protocol,
-
     /// avx512, avx2, neon or portable [default: the fastest that this processor runs]
     #[arg(long, value_name = "NAME", value_parser = kernel)]
     pub(crate) kernel: Option<Kernel>,
@@ -213,11 +208,6 @@ pub(crate) struct BenchArgs {
     /// Print one JSON object instead of a table
     #[arg(long)]
     pub(crate) json: bool,
-}
-
-fn protocol(text: &str) -> Result<Protocol, &'static str> {
-    let protocol = text.parse().ok().and_then(Protocol::from_number);
-    protocol.ok_or("the protocols are 1 and 2")
 }
 
 fn kernel(name: &str) -> Result<Kernel, String> {

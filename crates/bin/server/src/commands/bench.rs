@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use pdns_pir::{Client, Database, Kernel, Protocol, PublicKey, Query, Shape, Stages};
+use pdns_pir::{Client, Database, Kernel, PublicKey, Query, Shape, Stages};
 use pdns_wire::{AnswerMessage, KeyUpload, QueryMessage};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde::Serialize;
@@ -56,7 +56,7 @@ pub(crate) fn run(args: &BenchArgs) -> Result<()> {
         let full = Full::new(args, size)?;
         let (alone, batched) = (
             full.measure(1)?,
-            full.measure(args.batch.unwrap_or(Database::MAX_BATCH as u8))?,
+            full.measure(args.batch.unwrap_or(full.0.max_batch() as u8))?,
         );
         if row == 0 {
             println!(
@@ -81,7 +81,7 @@ pub(crate) fn run(args: &BenchArgs) -> Result<()> {
 }
 
 /// A database whose every slot is full.
-struct Full(Database, Protocol);
+struct Full(Database);
 
 /// The times of one batch.
 struct Lap {
@@ -98,7 +98,6 @@ impl Full {
             builder
                 .kernel(args.kernel.unwrap_or_else(Kernel::best))
                 .build()?,
-            args.protocol,
         );
         for slot in 0..full.0.shape().slots() {
             full.0.write(slot, &full.content(slot))?;
@@ -116,10 +115,10 @@ impl Full {
     }
 
     fn measure(&self, batch: u8) -> Result<Figures> {
-        let (database, shape, protocol) = (&self.0, self.0.shape(), self.1);
+        let (database, shape) = (&self.0, self.0.shape());
         // A key for each query, as from different users: one key would stay in the cache.
         let user = |_| {
-            let client = Client::with_protocol(shape, protocol);
+            let client = Client::new(shape);
             Ok((PublicKey::parse(shape, client.public_key())?, client))
         };
         let users = (0..batch).map(user).collect::<Result<Vec<_>>>()?;
@@ -131,20 +130,21 @@ impl Full {
         let median = |time: fn(&Lap) -> Duration| median_ms(laps.iter().map(time));
         let unpack = |_| {
             let start = Instant::now();
-            std::hint::black_box(PublicKey::parse(shape, users[0].1.public_key()).ok());
+            let key = PublicKey::parse(shape, users[0].1.public_key());
+            std::hint::black_box(key.and_then(|key| database.unpack(&key)).ok());
             start.elapsed()
         };
         let answer_ms = median(|lap| lap.answer);
         Ok(Figures {
-            protocol: protocol.number(),
-            kernel: database.kernel().to_string(),
+            protocol: pdns_wire::PROTOCOL,
+            kernel: database.engine(),
             threads: database.threads(),
             batch,
             slots: shape.slots(),
             slot_bytes: shape.slot_bytes(),
-            query_bytes: QueryMessage::HEADER_BYTES + shape.query_bytes_in(protocol),
+            query_bytes: QueryMessage::HEADER_BYTES + shape.query_bytes(),
             answer_bytes: AnswerMessage::HEADER_BYTES + shape.answer_bytes(),
-            key_bytes: KeyUpload::HEADER_BYTES + shape.key_bytes_in(protocol),
+            key_bytes: KeyUpload::HEADER_BYTES + shape.key_bytes(),
             resident_bytes: resident_bytes(),
             answer_ms,
             queries_per_second: f64::from(batch) * 1000.0 / answer_ms,

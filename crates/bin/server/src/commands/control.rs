@@ -43,7 +43,7 @@ impl Desk {
 
     async fn perform(&self, line: &str) -> Result<String> {
         let tokens = self.tokens.as_deref();
-        let status = || Status::new(&self.fetcher.holdings, tokens, self.started);
+        let status = || Status::new(&self.fetcher, tokens, self.started);
         Ok(match line {
             "status" => status().to_string(),
             "status json" => serde_json::to_string(&status())? + "\n",

@@ -54,10 +54,13 @@ pub(super) async fn perform(line: &str, fetcher: &Fetcher) -> Result<String> {
         Action::Drop => {
             ensure!(origin.is_some(), "the cache has no entry for that name");
             holdings.change(&Record::Removed(holdings.layout().digest(&name)))?;
-            return Ok("dropped\n".into());
         }
     }
-    describe(holdings, &name)
+    tokio::task::block_in_place(|| holdings.commit())?;
+    match action {
+        Action::Drop => Ok("dropped\n".into()),
+        _ => describe(holdings, &name),
+    }
 }
 
 fn describe(holdings: &Holdings, name: &Name) -> Result<String> {
@@ -66,13 +69,13 @@ fn describe(holdings: &Holdings, name: &Name) -> Result<String> {
         .context("the cache has no entry for that name")?;
     let origin = match origin {
         Origin::Zone => "from a zone file".to_owned(),
-        Origin::Listed(rank) => format!("listed at rank {}", rank + 1),
+        Origin::Listed(rank) => format!("listed at rank {}", rank.0 + 1),
         Origin::Pushed(_) => match holdings.learned(&entry.digest()) {
             Some(note) => format!("learned for {} more hours", note.ends().since(now()) / 3600),
             None => "not listed".to_owned(),
         },
     };
-    let slot = holdings.layout().slot_of(&entry.digest());
+    let slot = holdings.layout().slot_of(&entry.digest()).0;
     let bytes = entry.as_bytes().len();
     let mut text = format!(
         "; {} is {origin}, and takes {bytes} bytes of slot {slot}\n",

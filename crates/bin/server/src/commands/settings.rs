@@ -2,19 +2,17 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use pdns_daemon::Tls;
 use pdns_https::Trust;
 use pdns_lists::ranking::{Ranking, Sources};
 
 use super::args::Args;
-#[cfg(feature = "cluster")]
 use crate::replicas::cluster::Cluster;
 use crate::serve::tokens::Tokens;
 use crate::sources::zone::Zones;
 
 /// NATS sets this much aside for keys, or `--key-memory` if that is more.
-#[cfg(feature = "cluster")]
 const LEAST_SHARED_KEY_BYTES: u64 = 1 << 30;
 /// The recursor's memory for delegations and keys is half the cache's size, but at least this.
 const LEAST_RECURSOR_BYTES: u64 = 32 << 20;
@@ -26,19 +24,17 @@ pub(super) struct Settings {
     pub(super) tokens: Option<Arc<Tokens>>,
     pub(super) rankings: Vec<Ranking>,
     pub(super) zones: Zones,
-    #[cfg(feature = "cluster")]
     pub(super) cluster: Option<Arc<Cluster>>,
 }
 
 impl Settings {
     pub(super) fn read(args: &Args) -> Result<Self> {
         let (trust, clients) = (args.flags.trust()?, &args.clients);
-        ensure!(
-            args.cache.cluster.is_none() || cfg!(feature = "cluster"),
-            "--cluster needs a build with the `cluster` feature"
-        );
         let tokens = clients.tokens.as_deref().map(Tokens::load).transpose()?;
         let shape = pdns_pir::Shape::for_capacity(args.cache.cache_size)?;
+        let shared_key_bytes = clients.key_memory.max(LEAST_SHARED_KEY_BYTES);
+        let cluster = (args.cache.cluster.as_ref())
+            .map(|urls| Cluster::new(urls, trust.clone(), shared_key_bytes));
         let settings = Self {
             recursor: pdns_recursor::Recursor::builder(args.flags.roots()?)
                 .cache_bytes(LEAST_RECURSOR_BYTES.max(args.cache.cache_size / 2)),
@@ -49,18 +45,7 @@ impl Settings {
                 &args.cache.zone,
                 u64::from(shape.slots()) * shape.slot_bytes() as u64,
             )?,
-            #[cfg(feature = "cluster")]
-            cluster: match &args.cache.cluster {
-                Some(urls) => Some(
-                    Cluster::new(
-                        urls,
-                        trust.clone(),
-                        clients.key_memory.max(LEAST_SHARED_KEY_BYTES),
-                    )?
-                    .into(),
-                ),
-                None => None,
-            },
+            cluster: cluster.transpose()?.map(Arc::new),
             trust,
         };
         if args.cache.names.is_empty() && settings.zones.is_empty() && args.cache.cluster.is_none()

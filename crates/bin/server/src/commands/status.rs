@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use bytesize::ByteSize;
 use serde::Serialize;
 
-use crate::holdings::Holdings;
 use crate::load::Minute;
 use crate::serve::tokens::Tokens;
+use crate::sources::fetch::Fetcher;
 
 #[derive(Serialize)]
 pub(super) struct Status {
@@ -33,8 +33,8 @@ pub(super) struct Status {
 }
 
 impl Status {
-    pub(super) fn new(holdings: &Holdings, tokens: Option<&Tokens>, started: Instant) -> Self {
-        let (metrics, usage) = (&holdings.metrics, holdings.usage());
+    pub(super) fn new(fetcher: &Fetcher, tokens: Option<&Tokens>, started: Instant) -> Self {
+        let (metrics, usage) = (&fetcher.metrics, fetcher.holdings.usage());
         Self {
             uptime_seconds: started.elapsed().as_secs(),
             entries: usage.entries,

@@ -4,17 +4,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use pdns_wire::Timestamp;
+use tokio::sync::watch;
 
-use super::Holdings;
 use super::record::Record;
 use super::steps::Step;
+use super::{Follower, Holdings};
 use crate::clock::now;
 
 impl Holdings {
     /// Mends what a clock that was `seconds` ahead has dated.
     pub(crate) fn set_back(&self, seconds: u32) {
-        for (entry, origin) in self.fetched() {
-            let _ = self.adopt(&Record::Held(entry.backdated(seconds), origin));
+        for (entry, _) in self.fetched() {
+            // One that has been renewed meanwhile is dated right.
+            let mend = |held, origin| (held == entry).then(|| (entry.backdated(seconds), origin));
+            self.amend(entry.digest(), &[Follower::Store], mend);
         }
     }
 
@@ -28,7 +31,6 @@ impl Holdings {
     }
 
     /// A record of another node's, whose clock showed `written`, in the terms of this node's.
-    #[cfg(feature = "cluster")]
     pub(crate) fn redate(&self, record: Record, written: Option<Timestamp>) -> Record {
         match (
             record,
@@ -53,6 +55,11 @@ impl Holdings {
 
     pub(crate) fn has_undated(&self) -> bool {
         self.undated.load(Relaxed)
+    }
+
+    /// Changes when the clock has been set, and the expiries have been mended.
+    pub(crate) fn clock_steps(&self) -> watch::Receiver<()> {
+        self.clock_steps.subscribe()
     }
 
     /// The time, once the entries have been mended for any step of the clock.

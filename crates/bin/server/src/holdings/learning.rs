@@ -8,7 +8,7 @@ use hickory_proto::rr::Name;
 use pdns_wire::{Digest, Timestamp};
 
 use super::note::{Note, Stage};
-use crate::labels::wire;
+use pdns_wire::labels::wire;
 
 /// Reports that are fewer seconds apart are of one event: a repeat, or two servers of one zone.
 const ONE_EVENT: u32 = 3;
@@ -64,7 +64,7 @@ impl Learning {
             if earlier.stage != Stage::Reported {
                 (note.sender, note.lifetime) = (earlier.sender, earlier.lifetime);
             }
-            note.stage = Stage::Learned(wire(name));
+            note.stage = Stage::Learned(wire(name).into());
         }
         self.insert(note);
         true
@@ -217,7 +217,7 @@ mod tests {
         fn report(self, learning: &mut Learning, second: u32) {
             let note = Note::new(
                 self.digest(),
-                (self.sender, self.domain),
+                (self.sender, crate::holdings::Group(self.domain)),
                 self.lifetime,
                 at(second),
             );

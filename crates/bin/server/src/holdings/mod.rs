@@ -1,86 +1,63 @@
 //! What the resolver holds. Every write to the cache passes here, so that the replicas hear of it.
 
+mod changes;
 mod dating;
+mod duties;
 mod learning;
-mod list;
 mod note;
 mod origin;
 mod record;
 mod reports;
 mod steps;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use hickory_proto::rr::Name;
 use parking_lot::Mutex;
-use pdns_cache::{Accepted, Cache, Error, Standing, Usage};
-use pdns_wire::{BootId, Digest, Entry, KeyId, Layout};
+use pdns_cache::{Cache, Error, Standing, Usage};
+use pdns_serve::Service;
+use pdns_wire::{BootId, Digest, Entry, Layout};
 use tokio::sync::watch;
 
+use self::changes::Changes;
+pub(crate) use self::changes::Follower;
+pub(crate) use self::duties::{Duties, Role};
 use self::learning::Learning;
-pub use self::list::List;
-pub(crate) use self::list::{Listing, Role};
 pub(crate) use self::note::{Note, has_records};
-pub(crate) use self::origin::Origin;
+pub(crate) use self::origin::{Group, Origin};
 pub(crate) use self::record::Record;
 use self::steps::Watch;
 pub(crate) use self::steps::lead;
 use crate::clock::now;
 use crate::metrics::Metrics;
 
-/// Minutes of changes at the highest rate. Those beyond are passed on at their next renewal.
-const MAX_CHANGES: usize = 1 << 20;
-
 pub(crate) struct Holdings {
-    cache: Cache,
-    pub(crate) metrics: Metrics,
-    pub(crate) listing: Listing,
-    pub(crate) clustered: bool,
-    /// What the store has yet to be told, and what the cluster.
-    pub(crate) unsaved: Changes,
-    pub(crate) unshared: Changes,
+    cache: Arc<Cache>,
+    metrics: Arc<Metrics>,
+    duties: Duties,
+    clustered: bool,
+    /// For each [`Follower`].
+    changes: [Changes; 3],
     learning: Mutex<Learning>,
-    /// What the renewal of learned names has yet to be told, and whether this node does that.
-    pub(crate) newly_learned: Changes,
-    pub(crate) renews_learned: watch::Sender<bool>,
     clock: Mutex<Watch>,
-    /// Changes when the clock has been set, and the expiries have been mended.
-    pub(crate) clock_steps: watch::Sender<()>,
+    clock_steps: watch::Sender<()>,
     undated: AtomicBool,
 }
 
-/// The digests whose entries changed. The entries are read when they are passed on, so a slow
-/// reader sees only the latest, and never in the wrong order.
-#[derive(Default)]
-pub(crate) struct Changes(Mutex<HashSet<Digest>>);
-
-impl Changes {
-    pub(crate) fn mark(&self, digest: Digest) {
-        let mut changes = self.0.lock();
-        if changes.len() < MAX_CHANGES {
-            changes.insert(digest);
-        }
-    }
-
-    pub(crate) fn take(&self) -> HashSet<Digest> {
-        std::mem::take(&mut self.0.lock())
-    }
-}
-
 impl Holdings {
-    pub(crate) fn new(cache: Cache, metrics: Metrics, clustered: bool) -> Self {
+    pub(crate) fn new(cache: Cache, metrics: Arc<Metrics>, clustered: bool) -> Self {
         Self {
-            cache,
+            cache: Arc::new(cache),
             metrics,
-            listing: Listing::default(),
+            duties: Duties::new(clustered),
             clustered,
-            unsaved: Changes::default(),
-            unshared: Changes::default(),
+            changes: Default::default(),
             learning: Mutex::new(Learning::new(0)),
-            newly_learned: Changes::default(),
-            renews_learned: watch::Sender::new(!clustered),
             clock: Mutex::new(Watch(now(), Instant::now())),
             clock_steps: watch::Sender::new(()),
             undated: AtomicBool::new(false),
@@ -104,19 +81,38 @@ impl Holdings {
     /// Makes a change of this node's own.
     pub(crate) fn change(&self, record: &Record) -> Result<(), Error> {
         self.adopt(record)?;
-        if let Some(digest) = record.digest().filter(|_| self.clustered) {
-            self.unshared.mark(digest);
-        }
+        self.tell(Follower::Cluster, record);
         Ok(())
     }
 
     /// Makes a change that the cluster already knows.
     pub(crate) fn adopt(&self, record: &Record) -> Result<(), Error> {
         self.restore(record)?;
-        if let Some(digest) = record.digest() {
-            self.unsaved.mark(digest);
-        }
+        self.tell(Follower::Store, record);
         Ok(())
+    }
+
+    /// Replaces a fetched entry by what `amend` makes of it, and has `followers` told if it did.
+    /// A renewal that comes meanwhile is never undone.
+    pub(crate) fn amend(
+        &self,
+        digest: Digest,
+        followers: &[Follower],
+        amend: impl FnOnce(Entry, Origin) -> Option<(Entry, Origin)>,
+    ) -> bool {
+        let is_amended = self.cache.update(&digest, now(), |entry, standing| {
+            let origin = Some(standing.into()).filter(|&origin| origin != Origin::Zone)?;
+            let (entry, origin) = amend(entry, origin)?;
+            Some((entry, self.standing(&digest, origin)))
+        });
+        for changes in followers
+            .iter()
+            .filter_map(|&it| self.changes(it))
+            .filter(|_| is_amended)
+        {
+            changes.mark(digest);
+        }
+        is_amended
     }
 
     /// Makes a change that the store already knows. What a zone file says is never changed.
@@ -125,12 +121,7 @@ impl Holdings {
         match (held, record) {
             (Some((_, Origin::Zone)), _) | (_, Record::Clock(_)) => {}
             (_, Record::Held(entry, origin)) => {
-                let standing = match *origin {
-                    Origin::Pushed(group) if self.is_learned(&entry.digest()) => {
-                        Standing::Learned(group)
-                    }
-                    origin => origin.into(),
-                };
+                let standing = self.standing(&entry.digest(), *origin);
                 let evicted = self.cache.insert_as(entry, standing, now())?;
                 self.metrics.evictions.inc_by(evicted.len() as u64);
             }
@@ -145,11 +136,47 @@ impl Holdings {
         Ok(())
     }
 
-    /// Signs and encodes the slots that have changed.
+    /// Has all that is held served, and counted in the metrics.
     pub(crate) fn commit(&self) -> Result<(), Error> {
-        self.metrics.usage(self.usage());
+        let usage = self.usage();
+        self.cache.commit(self.watch_clock())?;
+        self.metrics.usage(usage);
         self.metrics.learning(self.learning.lock().counts());
-        self.cache.commit(self.watch_clock())
+        Ok(())
+    }
+
+    /// Starts the service that answers from the cache, and publishes the list's first names.
+    pub(crate) fn service(&self, hot: pdns_serve::HotSize) -> pdns_serve::Builder {
+        let metrics = Arc::clone(&self.metrics);
+        Service::builder(Arc::clone(&self.cache))
+            .hot_list(hot, self.duties.list())
+            .warm(self.duties.warm())
+            .observe(move |event| metrics.count(event))
+    }
+
+    /// The names that have changed since `follower` last asked. It can take seconds.
+    pub(crate) fn take_changes(&self, follower: Follower) -> HashSet<Digest> {
+        let mut marks = self.changes[follower as usize].take();
+        if marks.all {
+            marks
+                .digests
+                .extend(self.all_records().filter_map(|record| record.digest()));
+        }
+        marks.digests
+    }
+
+    /// Gives back changes that could not be passed on.
+    pub(crate) fn return_changes(
+        &self,
+        follower: Follower,
+        digests: impl IntoIterator<Item = Digest>,
+    ) {
+        self.changes[follower as usize].insist(digests);
+    }
+
+    /// Has the cluster told of everything.
+    pub(crate) fn share_all(&self) {
+        self.changes[Follower::Cluster as usize].mark_all();
     }
 
     pub(crate) fn get(&self, digest: &Digest) -> Option<(Entry, Origin)> {
@@ -214,69 +241,31 @@ impl Holdings {
         self.cache.usage()
     }
 
-    pub(crate) fn key_bytes(&self) -> usize {
-        self.cache.key_bytes()
+    pub(crate) fn duties(&self) -> &Duties {
+        &self.duties
     }
 
-    pub(crate) fn query_bytes(&self) -> usize {
-        self.cache.query_bytes()
+    pub(crate) fn is_clustered(&self) -> bool {
+        self.clustered
     }
 
-    pub(crate) fn register(&self, upload: &[u8]) -> Result<KeyId, Error> {
-        self.cache.register(upload, now())
-    }
-
-    pub(crate) fn register_kept(&self, upload: &[u8]) -> Result<KeyId, Error> {
-        self.cache.register_kept(upload, now())
-    }
-
-    /// `None` if a new key would find room in memory, and otherwise the least seconds until it will.
-    pub(crate) fn wait_for_key_room(&self) -> Option<u32> {
-        self.cache.wait_for_key_room(now())
-    }
-
-    pub(crate) fn accept(&self, query: &[u8]) -> Result<Accepted, Error> {
-        self.cache.accept(query, now())
-    }
-
-    pub(crate) fn accept_with(
-        &self,
-        query: &[u8],
-        fetch: impl FnOnce(KeyId) -> Option<Vec<u8>>,
-    ) -> Result<Accepted, Error> {
-        self.cache.accept_with(query, now(), fetch)
-    }
-
-    pub(crate) fn answer_batch(&self, queries: &[Accepted]) -> Result<Vec<Vec<u8>>, Error> {
-        self.cache.answer_batch(queries, now())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use clap::Parser;
-    use pdns_cache::Identity;
-    use pdns_daemon::{Daemon, Flags};
-
-    use super::*;
-
-    #[derive(Parser)]
-    struct Args {
-        #[command(flatten)]
-        flags: Flags,
-    }
-
-    impl Holdings {
-        /// The smallest holdings. It needs a runtime.
-        pub(crate) fn small(identity: &Identity) -> Self {
-            let daemon = Daemon::start(&Args::parse_from(["test"]).flags).unwrap();
-            let cache = Cache::builder(1 << 20).identity(identity.clone());
-            Self::new(cache.build().unwrap(), Metrics::new(&daemon), false)
+    fn standing(&self, digest: &Digest, origin: Origin) -> Standing {
+        match origin {
+            Origin::Pushed(Group(group)) if self.is_learned(digest) => Standing::Learned(group),
+            origin => origin.into(),
         }
+    }
 
-        /// Makes it remember a clock that was `seconds` ahead of the present one.
-        pub(crate) fn remember_clock_ahead(&self, seconds: u32) {
-            *self.clock.lock() = Watch(now().plus(seconds), Instant::now());
+    fn changes(&self, follower: Follower) -> Option<&Changes> {
+        let is_there = self.clustered || !matches!(follower, Follower::Cluster);
+        is_there.then_some(&self.changes[follower as usize])
+    }
+
+    fn tell(&self, follower: Follower, record: &Record) {
+        match (self.changes(follower), record, record.digest()) {
+            (Some(changes), Record::Removed(_), digest) => changes.insist(digest),
+            (Some(changes), _, Some(digest)) => changes.mark(digest),
+            _ => {}
         }
     }
 }

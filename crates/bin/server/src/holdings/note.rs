@@ -8,7 +8,10 @@ use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::Name;
 use pdns_wire::{Digest, Entry, Timestamp};
 
-use crate::labels::{name_of, suffixes, wire};
+use pdns_wire::codec::Reader;
+use pdns_wire::labels::{name_of, wire};
+
+use super::origin::Group;
 
 const HOUR: u32 = 3600;
 const DAY: u32 = 24 * HOUR;
@@ -26,7 +29,7 @@ pub(crate) struct Note {
     pub(crate) digest: Digest,
     /// Whose shares it counts toward.
     pub(crate) sender: u32,
-    pub(crate) domain: u32,
+    pub(crate) domain: Group,
     pub(crate) reported: Timestamp,
     /// Seconds from one renewal to the next.
     pub(crate) lifetime: u32,
@@ -48,7 +51,7 @@ impl Note {
     /// A first report.
     pub(crate) fn new(
         digest: Digest,
-        (sender, domain): (u32, u32),
+        (sender, domain): (u32, Group),
         lifetime: u32,
         reported: Timestamp,
     ) -> Self {
@@ -64,7 +67,7 @@ impl Note {
 
     pub(crate) fn name(&self) -> Option<Name> {
         match &self.stage {
-            Stage::Learned(labels) => Some(name_of(labels)),
+            Stage::Learned(labels) => name_of(labels),
             _ => None,
         }
     }
@@ -101,7 +104,7 @@ impl Note {
             Stage::Lapsed => (1, &[][..]),
             Stage::Learned(labels) => (2, &labels[..]),
         };
-        let numbers = [self.sender, self.domain, self.lifetime].map(u32::to_be_bytes);
+        let numbers = [self.sender, self.domain.0, self.lifetime].map(u32::to_be_bytes);
         [
             self.digest.as_bytes(),
             numbers.as_flattened(),
@@ -112,23 +115,20 @@ impl Note {
     }
 
     pub(super) fn parse(reported: Timestamp, bytes: &[u8]) -> Option<Self> {
-        let (digest, bytes) = bytes.split_first_chunk()?;
-        let (sender, bytes) = bytes.split_first_chunk()?;
-        let (domain, bytes) = bytes.split_first_chunk()?;
-        let (lifetime, bytes) = bytes.split_first_chunk()?;
-        let stage = match bytes {
-            [0] => Stage::Reported,
-            [1] => Stage::Lapsed,
-            [2, labels @ ..] if are_labels(labels) => Stage::Learned(labels.into()),
-            _ => return None,
-        };
+        let mut reader = Reader::new(bytes);
+        let are_labels = |labels| name_of(labels).is_some_and(|name| wire(&name) == labels);
         Some(Self {
-            digest: Digest::new(*digest),
-            sender: u32::from_be_bytes(*sender),
-            domain: u32::from_be_bytes(*domain),
+            digest: Digest::new(reader.array().ok()?),
+            sender: reader.u32().ok()?,
+            domain: Group(reader.u32().ok()?),
+            lifetime: reader.u32().ok()?,
             reported,
-            lifetime: u32::from_be_bytes(*lifetime),
-            stage,
+            stage: match reader.rest() {
+                [0] => Stage::Reported,
+                [1] => Stage::Lapsed,
+                [2, labels @ ..] if are_labels(labels) => Stage::Learned(labels.into()),
+                _ => return None,
+            },
         })
     }
 }
@@ -142,9 +142,4 @@ pub(crate) fn has_records(name: &Name, entry: &Entry) -> bool {
         .into_iter()
         .filter_map(answer)
         .any(|answer| answer.response_code == ResponseCode::NoError && !answer.answers.is_empty())
-}
-
-fn are_labels(bytes: &[u8]) -> bool {
-    let labels = suffixes(bytes).filter_map(|rest| rest.get(1..=usize::from(*rest.first()?)));
-    Name::from_labels(labels).is_ok_and(|name| *wire(&name) == *bytes)
 }

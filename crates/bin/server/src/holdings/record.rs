@@ -10,12 +10,14 @@
 //! | 3, clock | the writer's time, for the records that follow | none |
 //! | 4, note | the time of the last report | the rest of the [`Note`] |
 //!
-//! Release 1 skips the last two. A learned name's entry is "pushed", so that release reads it.
+//! A learned name's entry is "pushed", and its note says the rest.
 
+use pdns_serve::Rank;
+use pdns_wire::codec::Reader;
 use pdns_wire::{Digest, Entry, Timestamp};
 
 use super::note::Note;
-use super::origin::Origin;
+use super::origin::{Group, Origin};
 
 const REMOVED: u8 = 0;
 const LISTED: u8 = 1;
@@ -50,8 +52,8 @@ impl Record {
                 (NOTE, note.reported.as_secs(), &noted[..])
             }
             Self::Removed(digest) => (REMOVED, 0, &digest.as_bytes()[..]),
-            Self::Held(entry, Origin::Listed(rank)) => (LISTED, rank + 1, entry.as_bytes()),
-            Self::Held(entry, Origin::Pushed(group)) => (PUSHED, *group, entry.as_bytes()),
+            Self::Held(entry, Origin::Listed(rank)) => (LISTED, rank.0 + 1, entry.as_bytes()),
+            Self::Held(entry, Origin::Pushed(group)) => (PUSHED, group.0, entry.as_bytes()),
             Self::Held(_, Origin::Zone) => return,
         };
         out.push(tag);
@@ -61,25 +63,25 @@ impl Record {
     }
 
     /// The records in `bytes`, less any that this release cannot read.
-    pub(crate) fn read_all(mut bytes: &[u8]) -> Vec<Self> {
-        let mut records = Vec::new();
-        while let Some((&[tag, a, b, c, d, high, low], rest)) = bytes.split_first_chunk()
-            && let Some((body, rest)) =
-                rest.split_at_checked(u16::from_be_bytes([high, low]).into())
-        {
-            let number = u32::from_be_bytes([a, b, c, d]);
-            let held = |origin| Some(Self::Held(Entry::parse(body).ok()?, origin));
-            records.extend(match tag {
-                REMOVED => body.try_into().ok().map(Digest::new).map(Self::Removed),
-                LISTED => held(Origin::Listed(number.saturating_sub(1))),
-                PUSHED => held(Origin::Pushed(number)),
-                CLOCK => Some(Self::Clock(Timestamp::from_secs(number))),
-                NOTE => Note::parse(Timestamp::from_secs(number), body).map(Self::Noted),
-                _ => None,
-            });
-            bytes = rest;
-        }
-        records
+    pub(crate) fn read_all(bytes: &[u8]) -> Vec<Self> {
+        let mut reader = Reader::new(bytes);
+        std::iter::from_fn(|| Self::read(&mut reader).ok())
+            .flatten()
+            .collect()
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Option<Self>, pdns_wire::Error> {
+        let (tag, number, length) = (reader.u8()?, reader.u32()?, reader.u16()?);
+        let body = reader.take(length.into())?;
+        let held = |origin| Some(Self::Held(Entry::parse(body).ok()?, origin));
+        Ok(match tag {
+            REMOVED => body.try_into().ok().map(Digest::new).map(Self::Removed),
+            LISTED => held(Origin::Listed(Rank(number.saturating_sub(1)))),
+            PUSHED => held(Origin::Pushed(Group(number))),
+            CLOCK => Some(Self::Clock(Timestamp::from_secs(number))),
+            NOTE => Note::parse(Timestamp::from_secs(number), body).map(Self::Noted),
+            _ => None,
+        })
     }
 }
 
@@ -107,7 +109,7 @@ mod tests {
         ] {
             let note = Note {
                 stage,
-                ..Note::new(Digest::new([5; 16]), (1, 2), 3, time)
+                ..Note::new(Digest::new([5; 16]), (1, Group(2)), 3, time)
             };
             let (records, mut bytes) = ([Record::Clock(time), Record::Noted(note)], Vec::new());
             records.iter().for_each(|record| record.write(&mut bytes));
@@ -131,8 +133,8 @@ mod tests {
 
         let mut bytes = Vec::new();
         for (origin, head) in [
-            (Origin::Pushed(7), [2, 0, 0, 0, 7]),
-            (Origin::Listed(0), [1, 0, 0, 0, 1]),
+            (Origin::Pushed(Group(7)), [2, 0, 0, 0, 7]),
+            (Origin::Listed(Rank(0)), [1, 0, 0, 0, 1]),
         ] {
             bytes.clear();
             held(origin).write(&mut bytes);
@@ -140,6 +142,6 @@ mod tests {
             assert_eq!(Record::read_all(&bytes), [held(origin)]);
         }
         bytes[4] = 0;
-        assert_eq!(Record::read_all(&bytes), [held(Origin::Listed(0))]);
+        assert_eq!(Record::read_all(&bytes), [held(Origin::Listed(Rank(0)))]);
     }
 }

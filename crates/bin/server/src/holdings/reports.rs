@@ -3,26 +3,25 @@
 use hickory_proto::rr::Name;
 use pdns_wire::{Digest, Entry};
 
-use super::Holdings;
 use super::learning::Learning;
 use super::note::{Note, has_records};
 use super::origin::Origin;
-use super::record::Record;
+use super::{Follower, Holdings};
 use crate::clock::now;
 
 impl Holdings {
     /// Takes a sender's report of a name that exists. A listed name needs no learning.
     pub(crate) fn report(&self, name: &Name, note: Note) {
         let digest = note.digest;
-        let is_listed = self.listing.list.borrow().rank_of(&digest).is_some();
-        let Some((entry, origin)) = self.get(&digest).filter(|_| !is_listed && self.learns())
-        else {
-            return;
-        };
-        if origin != Origin::Zone && self.learn(digest, |learning| learning.report(name, note)) {
+        let is_fetched = self
+            .get(&digest)
+            .is_some_and(|(_, origin)| origin != Origin::Zone);
+        let may_learn = is_fetched && self.learns() && self.duties.rank_of(&digest).is_none();
+        if may_learn && self.learn(digest, |learning| learning.report(name, note)) {
             self.metrics.reports.inc();
             // This gives the entry its new standing, and the note goes wherever the entry does.
-            let _ = self.change(&Record::Held(entry, origin));
+            let followers = [Follower::Store, Follower::Cluster];
+            self.amend(digest, &followers, |entry, origin| Some((entry, origin)));
         }
     }
 
@@ -69,7 +68,7 @@ impl Holdings {
         let was_learned = learning.learned(&digest).is_some();
         let outcome = change(&mut learning);
         if !was_learned && learning.learned(&digest).is_some() {
-            self.newly_learned.mark(digest);
+            self.changes[Follower::Learner as usize].mark(digest);
         }
         outcome
     }

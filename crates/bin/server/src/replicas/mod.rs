@@ -1,6 +1,5 @@
 //! Copies of the holdings, of the identity and of clients' keys: on disk, and on other nodes.
 
-#[cfg(feature = "cluster")]
 pub(crate) mod cluster;
 pub(crate) mod identity;
 pub(crate) mod keyring;

@@ -1,4 +1,4 @@
-//! Admits connections, and hands their requests to the routes.
+//! Admits connections, and hands their requests to the service.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -7,18 +7,17 @@ use std::time::Duration;
 use ipnet::IpNet;
 use pdns_net::https::{Server, ServerLimits};
 use pdns_net::{Seats, accept_each};
+use pdns_serve::Service;
 use rustls::ServerConfig;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::proxy_header::read_proxy_header;
-use super::routes::Routes;
+use crate::metrics::Metrics;
 
 /// A page's worth of lookups at once.
 const MAX_STREAMS: u32 = 64;
-/// A key of 2 MB at 300 kbit/s.
-const BODY_DEADLINE: Duration = Duration::from_secs(60);
 /// A proxy keeps its connection while its user reads, to spare the next lookup a handshake.
 const IDLE_DEADLINE: Duration = Duration::from_secs(3600);
 /// A load balancer sends its header at once.
@@ -27,7 +26,6 @@ const PROXY_HEADER_DEADLINE: Duration = Duration::from_secs(5);
 pub(crate) fn server(tls: &ServerConfig) -> Server {
     let limits = ServerLimits {
         streams: MAX_STREAMS,
-        body: BODY_DEADLINE,
         idle: IDLE_DEADLINE,
         ..ServerLimits::default()
     };
@@ -35,7 +33,9 @@ pub(crate) fn server(tls: &ServerConfig) -> Server {
 }
 
 pub(crate) struct Front {
-    pub(crate) routes: Arc<Routes>,
+    pub(crate) server: Server,
+    pub(crate) service: Service,
+    pub(crate) metrics: Arc<Metrics>,
     pub(crate) seats: Seats,
     /// Those who must name their client in a PROXY header.
     pub(crate) balancers: Vec<IpNet>,
@@ -49,7 +49,7 @@ impl Front {
             let (front, peer) = (Arc::clone(&self), peer.ip().to_canonical());
             Some(async move {
                 if front.connection(stream, peer).await.is_none() {
-                    front.routes.metrics().refused_connections.inc();
+                    front.metrics.refused_connections.inc();
                 }
             })
         };
@@ -71,13 +71,29 @@ impl Front {
             client = named.unwrap_or(client);
         }
         let _seat = self.seats.take(client.into())?;
-        let (routes, open) = (Arc::clone(&self.routes), &self.routes.metrics().connections);
-        let handler = move |request| Arc::clone(&routes).respond(client, request);
+        let (service, open) = (self.service.clone(), &self.metrics.connections);
+        let server = self.server.clone();
+        let handler = move |request: http::Request<_>| {
+            let (service, server) = (service.clone(), server.clone());
+            async move {
+                // SHIM
+                let request = request.map(|body| {
+                    http_body_util::StreamBody::new(futures_util::stream::once(async move {
+                        server
+                            .body(body, 4 << 20)
+                            .await
+                            .map(hyper::body::Frame::data)
+                            .map_err(|_| std::fmt::Error)
+                    }))
+                });
+                service.respond(client, request).await
+            }
+        };
         open.inc();
-        self.routes
+        (self
             .server
-            .serve_stream(stream, handler, self.shutdown.clone())
-            .await;
+            .serve_stream(stream, handler, self.shutdown.clone()))
+        .await;
         open.dec();
         Some(())
     }

@@ -1,8 +1,5 @@
-//! What clients reach: connections, the routes of the protocol, and the queue of queries.
+//! Who may connect and ask. What they ask for is `pdns-serve`'s to answer.
 
-pub(crate) mod admission;
 pub(crate) mod front;
-pub(crate) mod hot;
 pub(crate) mod proxy_header;
-pub(crate) mod routes;
 pub(crate) mod tokens;

@@ -12,11 +12,13 @@ use pdns_wire::Entry;
 use super::pattern;
 use super::zone::{Alias, USUAL_TYPES};
 use crate::clock::now;
-use crate::holdings::{Holdings, Origin, Record};
+use crate::holdings::{Group, Holdings, Origin, Record};
+use crate::metrics::Metrics;
 
 pub(crate) struct Fetcher {
     pub(crate) recursor: Recursor,
     pub(crate) holdings: Arc<Holdings>,
+    pub(crate) metrics: Arc<Metrics>,
     /// Names in zone files whose chain of aliases leaves the files.
     pub(crate) aliases: HashMap<Name, Alias>,
     pub(crate) min_ttl: u32,
@@ -76,7 +78,7 @@ impl Fetcher {
     async fn resolve_pattern(&self, name: &Name, kind: RecordType) -> Result<Resolution, Reason> {
         let found = pattern::resolve(&self.recursor, name, kind).await?;
         let digest = self.holdings.layout().digest(name);
-        let rank = self.holdings.listing.list.borrow().rank_of(&digest);
+        let rank = self.holdings.duties().rank_of(&digest);
         if found.is_none() && kind == RecordType::A && rank.is_some() {
             tracing::warn!("{name} is not used: made-up labels below it do not resolve alike");
             // Removing cannot fail.
@@ -117,7 +119,7 @@ impl Fetcher {
         if let Some((old, _)) = &old {
             entry = entry.inherit(old);
         }
-        let origin = match (holdings.listing.list.borrow().rank_of(&digest), old) {
+        let origin = match (holdings.duties().rank_of(&digest), old) {
             (Some(rank), _) => Origin::Listed(rank),
             // Another node of the cluster may list it.
             (None, Some((old, origin))) if old.is_live(now) => origin,
@@ -146,11 +148,12 @@ fn registrable_domain(name: &Name) -> String {
     psl::domain_str(text).unwrap_or(text).to_owned()
 }
 
-/// Stands for the registrable domain, on every node and in every release, since it is stored.
-pub(super) fn group_of(name: &Name) -> u32 {
+pub(super) fn group_of(name: &Name) -> Group {
     let domain = registrable_domain(name);
     let hash = ring::digest::digest(&ring::digest::SHA256, domain.as_bytes());
-    u32::from_be_bytes(*hash.as_ref().first_chunk().expect("SHA-256 has 32 bytes"))
+    Group(u32::from_be_bytes(
+        *hash.as_ref().first_chunk().expect("SHA-256 has 32 bytes"),
+    ))
 }
 
 impl std::fmt::Display for Unstored {

@@ -8,14 +8,16 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
+use futures_util::future::{BoxFuture, join_all};
 use hickory_proto::rr::{Name, RecordType};
 use ipnet::IpNet;
 use pdns_cache::Identity;
 use pdns_net::ClientPrefix;
 use pdns_net::{Rate, RateLimiter};
 use pdns_recursor::{Reason, Resolution};
-use pdns_wire::{Acknowledgement, Entry, NameBatch, Outcome, Push, Refusal, SigningKey, Timestamp};
+use pdns_wire::{
+    Acknowledgement, Entry, Manifest, NameBatch, Outcome, Push, Refusal, SigningKey, Timestamp,
+};
 use ring::hmac;
 use tokio::sync::Semaphore;
 
@@ -38,12 +40,22 @@ const SHARE_UNIT_BYTES: usize = 128;
 /// How long a cluster takes to pass an entry to all its nodes, with room to spare.
 const CLUSTER_LAG_SECONDS: u32 = 2;
 
+/// What the operator grants senders.
+pub(crate) struct Terms {
+    /// Senders that no rate applies to.
+    pub(crate) trusted: Vec<IpNet>,
+    /// From a server of the pushed name's zone.
+    pub(crate) pushes_per_second: u32,
+    pub(crate) stranger_names_per_minute: u32,
+    pub(crate) delay: Duration,
+}
+
 pub(crate) struct Intake {
     fetcher: Arc<Fetcher>,
     key: SigningKey,
     /// Turns a sender into a number that is the same on every node, and that nobody else can compute.
     pseudonyms: hmac::Key,
-    trusted: Vec<IpNet>,
+    terms: Terms,
     /// Senders that have turned out to be a server of a zone that they pushed for.
     name_servers: quick_cache::sync::Cache<ClientPrefix, ()>,
     name_server_rate: RateLimiter<ClientPrefix>,
@@ -55,13 +67,7 @@ pub(crate) struct Intake {
 }
 
 impl Intake {
-    /// A name server may push `per_second`, and a stranger send `per_minute` names.
-    pub(crate) fn new(
-        fetcher: Arc<Fetcher>,
-        identity: &Identity,
-        trusted: Vec<IpNet>,
-        (per_second, per_minute): (u32, u32),
-    ) -> Self {
+    pub(crate) fn new(fetcher: Arc<Fetcher>, identity: &Identity, terms: Terms) -> Self {
         let limiter = |count, seconds| {
             RateLimiter::new(Rate::new(count, Duration::from_secs(seconds)), MAX_SENDERS)
         };
@@ -69,20 +75,20 @@ impl Intake {
         Self {
             key: identity.signing_key(),
             pseudonyms: hmac::Key::new(hmac::HMAC_SHA256, &identity.to_bytes()),
-            trusted,
             name_servers: quick_cache::sync::Cache::new(MAX_SENDERS),
-            name_server_rate: limiter(per_second, 1),
-            stranger_rate: limiter(per_minute, 60),
+            name_server_rate: limiter(terms.pushes_per_second, 1),
+            stranger_rate: limiter(terms.stranger_names_per_minute, 60),
             shares: limiter(share as u32, 86_400),
             checking: Semaphore::new(MAX_CHECKING),
             suggested: Arc::new(Semaphore::new(MAX_SUGGESTED)),
             resolving: Semaphore::new(MAX_RESOLVING),
             fetcher,
+            terms,
         }
     }
 
     /// The signed acknowledgement, or `None` if too many pushes are being checked.
-    pub(crate) async fn push(&self, sender: IpAddr, push: &Push) -> Option<Vec<u8>> {
+    async fn acknowledge(&self, sender: IpAddr, push: &Push) -> Option<Vec<u8>> {
         let _place = self.checking.try_acquire().ok()?;
         let arrival = now();
         let stored = self.accept(sender, push).await;
@@ -92,42 +98,9 @@ impl Intake {
             Outcome::Stored(entry.expires().min(now().plus(Entry::MAX_LIFETIME)))
         });
         let (holdings, now) = (&self.fetcher.holdings, now());
-        let served_by = now.plus(CLUSTER_LAG_SECONDS * u32::from(holdings.clustered));
+        let served_by = now.plus(CLUSTER_LAG_SECONDS * u32::from(holdings.is_clustered()));
         let (salt, boot) = (*holdings.layout().salt(), holdings.boot());
         Some(Acknowledgement::new(salt, &push.name, boot, now, served_by, outcome).sign(&self.key))
-    }
-
-    /// Queues lookups for the names that the cache lacks. Says whether all found a place.
-    pub(crate) fn suggest(self: &Arc<Self>, sender: IpAddr, batch: &NameBatch) -> bool {
-        let arrival = now();
-        for name in batch.names() {
-            // A name is paid for even if it is held, so that the reply tells nothing of the cache.
-            let allowed = self.pays(sender, &self.stranger_rate);
-            let Some(place) = Arc::clone(&self.suggested)
-                .try_acquire_owned()
-                .ok()
-                .filter(|_| allowed)
-            else {
-                self.count(&Err(Refusal::OverRate));
-                return false;
-            };
-            let (intake, name) = (Arc::clone(self), name.clone());
-            tokio::spawn(async move {
-                let _places = (place, intake.resolving.acquire().await);
-                let stored = match intake.held(&name, &USUAL_TYPES) {
-                    Some(entry) => Ok(entry),
-                    None => {
-                        let stored = intake
-                            .within_share(sender, intake.fetcher.renew(&name))
-                            .await;
-                        intake.count(&stored);
-                        stored
-                    }
-                };
-                intake.report(sender, &name, &stored, arrival);
-            });
-        }
-        true
     }
 
     async fn accept(&self, sender: IpAddr, push: &Push) -> Result<Entry, Refusal> {
@@ -264,18 +237,64 @@ impl Intake {
     }
 
     fn is_trusted(&self, sender: IpAddr) -> bool {
-        self.trusted
+        self.terms
+            .trusted
             .iter()
             .any(|prefix| prefix.contains(&sender.to_canonical()))
     }
 
     fn count(&self, stored: &Result<Entry, Refusal>) {
-        self.fetcher.holdings.metrics.push(match stored {
+        self.fetcher.metrics.push(match stored {
             Ok(_) => "stored",
             Err(Refusal::OverRate) => "over_rate",
             Err(Refusal::NoRoom) => "no_room",
             Err(_) => "unconfirmed",
         });
+    }
+}
+
+impl pdns_serve::Intake for Intake {
+    fn describe(&self, manifest: &mut Manifest) {
+        manifest.push_delay = self.terms.delay;
+        manifest.limits.pushes_per_second = Some(self.terms.pushes_per_second);
+        manifest.limits.stranger_names_per_minute = Some(self.terms.stranger_names_per_minute);
+    }
+
+    fn push<'a>(&'a self, sender: IpAddr, push: &'a Push) -> BoxFuture<'a, Option<Vec<u8>>> {
+        Box::pin(self.acknowledge(sender, push))
+    }
+
+    /// Queues lookups for the names that the cache lacks. Says whether all found a place.
+    fn suggest(self: Arc<Self>, sender: IpAddr, batch: &NameBatch) -> bool {
+        let arrival = now();
+        for name in batch.names() {
+            // A name is paid for even if it is held, so that the reply tells nothing of the cache.
+            let allowed = self.pays(sender, &self.stranger_rate);
+            let Some(place) = Arc::clone(&self.suggested)
+                .try_acquire_owned()
+                .ok()
+                .filter(|_| allowed)
+            else {
+                self.count(&Err(Refusal::OverRate));
+                return false;
+            };
+            let (intake, name) = (Arc::clone(&self), name.clone());
+            tokio::spawn(async move {
+                let _places = (place, intake.resolving.acquire().await);
+                let stored = match intake.held(&name, &USUAL_TYPES) {
+                    Some(entry) => Ok(entry),
+                    None => {
+                        let stored = intake
+                            .within_share(sender, intake.fetcher.renew(&name))
+                            .await;
+                        intake.count(&stored);
+                        stored
+                    }
+                };
+                intake.report(sender, &name, &stored, arrival);
+            });
+        }
+        true
     }
 }
 

@@ -10,10 +10,11 @@ use hickory_proto::rr::rdata::SOA;
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 use hickory_proto::serialize::binary::{BinEncodable, BinEncoder, NameEncoding};
 use pdns_dns::message::record_data;
+use pdns_wire::codec::Reader;
 use pdns_wire::{Entry, EntryBuilder, Timestamp};
 
 use crate::holdings::Holdings;
-use crate::labels::{name_of, suffixes, wire};
+use pdns_wire::labels::{name_of, suffixes, wire};
 
 /// What a browser asks for together, and so what every entry answers.
 pub(crate) const USUAL_TYPES: [RecordType; 3] =
@@ -43,6 +44,7 @@ pub(crate) struct Zones {
 }
 
 /// A chain of aliases whose last target the files do not hold.
+#[derive(Clone)]
 pub(crate) struct Alias {
     pub(crate) chain: Vec<Record>,
     pub(crate) target: Name,
@@ -78,7 +80,7 @@ impl Zones {
         let apexes: Vec<_> = zones
             .cuts
             .keys()
-            .map(|owner| (owner.clone(), zones.records(&name_of(owner))))
+            .filter_map(|owner| Some((owner.clone(), zones.records(&name_of(owner)?))))
             .collect();
         for (owner, records) in apexes {
             let soa: Vec<_> = with_signatures(&records, RecordType::SOA).collect();
@@ -96,8 +98,7 @@ impl Zones {
     /// Inserts every owner into empty holdings, and returns those that need a lookup.
     pub(crate) fn fill(self, holdings: &Holdings, now: Timestamp) -> Result<HashMap<Name, Alias>> {
         let (mut outward, mut left_out) = (HashMap::new(), 0);
-        for owner in self.owners.keys() {
-            let name = name_of(owner);
+        for name in self.owners.keys().filter_map(|owner| name_of(owner)) {
             let (chain, entry) = match self.follow(&name) {
                 (chain, Ending::Outside(target)) => {
                     outward.insert(name, Alias { chain, target });
@@ -144,7 +145,7 @@ impl Zones {
         let mut encoder = BinEncoder::new(&mut data);
         encoder.set_name_encoding(NameEncoding::Uncompressed);
         record.data.emit(&mut encoder)?;
-        let (owner, kind) = (wire(&record.name), record.record_type());
+        let (owner, kind) = (Box::<[u8]>::from(wire(&record.name)), record.record_type());
         if matches!(kind, RecordType::SOA | RecordType::NS) {
             self.cuts.insert(owner.clone(), None);
         }
@@ -163,17 +164,12 @@ impl Zones {
     }
 
     fn records(&self, name: &Name) -> Vec<Record> {
-        let mut packed = self.owners.get(&wire(name)).map_or(&[][..], Vec::as_slice);
+        let packed = self.owners.get(&wire(name)[..]);
+        let mut reader = Reader::new(packed.map_or(&[], Vec::as_slice));
         let next = || {
-            let (&[k0, k1, t0, t1, t2, t3, l0, l1], rest) = packed.split_first_chunk()?;
-            let (data, rest) = rest.split_at(u16::from_be_bytes([l0, l1]).into());
-            packed = rest;
-            let data = record_data(u16::from_be_bytes([k0, k1]).into(), data);
-            Some(Record::from_rdata(
-                name.clone(),
-                u32::from_be_bytes([t0, t1, t2, t3]),
-                data,
-            ))
+            let (kind, ttl, length) = (reader.u16().ok()?, reader.u32().ok()?, reader.u16().ok()?);
+            let data = record_data(kind.into(), reader.take(length.into()).ok()?);
+            Some(Record::from_rdata(name.clone(), ttl, data))
         };
         std::iter::from_fn(next).collect()
     }

@@ -1,4 +1,4 @@
-//! Runs all of protocol 2's client, for `scripts/constant-time` to watch under valgrind.
+//! Runs all of the client, for `scripts/constant-time` to watch under valgrind.
 //!
 //! There `taint.c` marks the system's randomness as undefined, and every secret comes from it. So
 //! the library is checked as it ships, through its public interface. An argument names a leak to
@@ -6,7 +6,7 @@
 
 use std::{hint::black_box, mem::forget};
 
-use pdns_pir::{Client, Error, Protocol, Shape};
+use pdns_pir::{Client, Error, Shape};
 use rand::{TryRng, rngs::SysRng};
 
 fn main() -> Result<(), Error> {
@@ -19,7 +19,7 @@ fn main() -> Result<(), Error> {
     };
     for mib in sizes {
         let shape = Shape::for_capacity(mib << 20)?;
-        let client = Client::with_protocol(shape, Protocol::V2);
+        let client = Client::new(shape);
         let random = SysRng.try_next_u32().expect("the system gives randomness");
         let slot = random & ((1 << shape.slots().ilog2()) - 1);
 

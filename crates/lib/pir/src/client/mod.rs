@@ -1,23 +1,20 @@
-//! The user's side. Nothing of ours in here branches on, indexes by or divides a secret, and the
+//! The user's side. Nothing in here branches on, indexes by or divides a secret, and the
 //! slot's index and content are secrets. `scripts/constant-time` checks the compiled code.
 #![deny(clippy::integer_division_remainder_used)]
 
 mod blank;
-mod dense;
 mod modular;
 mod random;
-pub(crate) mod sparse;
+mod secret;
 
-use std::{
-    fmt,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::fmt;
 
+use parking_lot::Mutex;
 use zeroize::{Zeroizing, zeroize_stack};
 
-use self::blank::Blank;
+use self::{blank::Blank, secret::Secret};
 use crate::{
-    Error, Protocol, Shape, bits,
+    Error, Shape, bits,
     error::expect_length,
     params::{ANSWER_BYTES, MASK_BITS, MASK_MODULUS, MASKS_BYTES},
     plaintext,
@@ -30,7 +27,7 @@ const WIPED_STACK_BYTES: usize = 16 << 10;
 ///
 /// The server can link all queries under one key: make a new client to become someone else.
 ///
-/// In protocol 2 it wipes every secret when it is done with it, or is dropped.
+/// It wipes every secret when it is done with it, or is dropped.
 pub struct Client {
     shape: Shape,
     secret: Secret,
@@ -39,37 +36,22 @@ pub struct Client {
     prepared: Mutex<Vec<Blank>>,
 }
 
-enum Secret {
-    Sparse(Box<sparse::Secret>),
-    Dense(dense::Secret),
-}
-
 impl Client {
     /// The most queries that [`Self::prepare`] holds ready.
     pub const MAX_PREPARED: usize = 8;
 
-    /// Makes fresh keys for protocol 1, in some tenths of a second.
-    pub fn new(shape: Shape) -> Self {
-        Self::with_protocol(shape, Protocol::V1)
-    }
-
-    /// Makes fresh keys. For protocol 2 that takes some hundredths of a second.
+    /// Makes fresh keys, in some hundredths of a second.
     ///
     /// # Panics
     ///
     /// If the system gives no randomness. So do [`Self::prepare`] and [`Self::query`].
-    pub fn with_protocol(shape: Shape, protocol: Protocol) -> Self {
-        let (secret, public_key) = on_wiped_stack(|| match protocol {
-            Protocol::V1 => {
-                let (secret, key) = sparse::Secret::generate(shape.set);
-                (Secret::Sparse(Box::new(secret)), key)
-            }
-            Protocol::V2 => {
-                let secret = dense::Secret::generate();
-                let key = secret.public_key(shape.set);
-                (Secret::Dense(secret), key)
-            }
-        });
+    pub fn new(shape: Shape) -> Self {
+        on_wiped_stack(|| Self::with_secret(shape, [(); 3].map(|()| random::ternary())))
+    }
+
+    pub(crate) fn with_secret(shape: Shape, coefficients: [Zeroizing<Vec<i64>>; 3]) -> Self {
+        let secret = Secret::new(coefficients);
+        let public_key = secret.public_key(shape.set);
         Self {
             shape,
             secret,
@@ -83,14 +65,6 @@ impl Client {
         self.shape
     }
 
-    /// The protocol of its key and its queries.
-    pub fn protocol(&self) -> Protocol {
-        match self.secret {
-            Secret::Sparse(_) => Protocol::V1,
-            Secret::Dense(_) => Protocol::V2,
-        }
-    }
-
     /// What the server needs before the first query: see [`PublicKey`](crate::PublicKey).
     pub fn public_key(&self) -> &[u8] {
         &self.public_key
@@ -102,9 +76,10 @@ impl Client {
     ///
     /// Each is used once. A copy of the process, as `fork` makes, must not use the same client.
     pub fn prepare(&self) {
-        for _ in self.prepared_count()..Self::MAX_PREPARED {
-            let blank = on_wiped_stack(|| self.blank());
-            let mut prepared = self.prepared();
+        let held = self.prepared.lock().len();
+        for _ in held..Self::MAX_PREPARED {
+            let blank = on_wiped_stack(|| self.secret.blank(self.shape.set));
+            let mut prepared = self.prepared.lock();
             if prepared.len() == Self::MAX_PREPARED {
                 return;
             }
@@ -121,9 +96,9 @@ impl Client {
     }
 
     pub(crate) fn query_at(&self, row: usize, column: usize) -> Vec<u8> {
-        let prepared = self.prepared().pop();
-        let blank = prepared.unwrap_or_else(|| self.blank());
-        blank.fill(self.shape.set, self.protocol(), row, column)
+        let prepared = self.prepared.lock().pop();
+        let blank = prepared.unwrap_or_else(|| self.secret.blank(self.shape.set));
+        blank.fill(self.shape.set, row, column)
     }
 
     /// Decrypts an answer to the bytes last written to the slot, which are none if it never was.
@@ -134,37 +109,14 @@ impl Client {
         if bits::unpack(&answer[..MASKS_BYTES], MASK_BITS).any(|value| value >= MASK_MODULUS) {
             return Err(Error::CoefficientOutOfRange);
         }
-        on_wiped_stack(|| {
-            plaintext::decode(match &self.secret {
-                Secret::Sparse(secret) => secret.decrypt(answer),
-                Secret::Dense(secret) => secret.decrypt(answer),
-            })
-        })
+        on_wiped_stack(|| plaintext::decode(self.secret.decrypt(answer)))
     }
 
     /// An answer's mask times the secret of one of its rows, in fractions of the modulus.
     #[cfg(test)]
     pub(crate) fn unmask(&self, row: usize, mask: &[u64]) -> Vec<f64> {
-        let products = match &self.secret {
-            Secret::Sparse(secret) => secret.times_answer_secret(row, mask),
-            Secret::Dense(secret) => secret.times_answer_secret(row, mask),
-        };
+        let products = self.secret.times_answer_secret(row, mask);
         Vec::from_iter(products.iter().map(|&v| v as f64 / MASK_MODULUS as f64))
-    }
-
-    fn blank(&self) -> Blank {
-        match &self.secret {
-            Secret::Sparse(secret) => secret.blank(self.shape.set),
-            Secret::Dense(secret) => secret.blank(self.shape.set),
-        }
-    }
-
-    fn prepared(&self) -> MutexGuard<'_, Vec<Blank>> {
-        self.prepared.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn prepared_count(&self) -> usize {
-        self.prepared().len()
     }
 }
 
@@ -183,7 +135,6 @@ impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client")
             .field("shape", &self.shape)
-            .field("protocol", &self.protocol())
             .finish_non_exhaustive()
     }
 }
@@ -197,19 +148,17 @@ mod tests {
 
     #[test]
     fn a_prepared_query_is_used_once_and_no_more_than_the_limit_are_held() {
-        for &protocol in Protocol::ALL {
-            let client = Client::with_protocol(Shape::for_capacity(1).unwrap(), protocol);
-            std::thread::scope(|scope| {
-                for _ in 0..3 {
-                    scope.spawn(|| client.prepare());
-                }
-            });
-            let mut seeds = BTreeSet::new();
-            for used in 0..Client::MAX_PREPARED + 2 {
-                let left = Client::MAX_PREPARED.saturating_sub(used);
-                assert_eq!(client.prepared_count(), left);
-                assert!(seeds.insert(client.query(0).unwrap()[..SEED_BYTES].to_vec()));
+        let client = Client::new(Shape::for_capacity(1).unwrap());
+        std::thread::scope(|scope| {
+            for _ in 0..3 {
+                scope.spawn(|| client.prepare());
             }
+        });
+        let mut seeds = BTreeSet::new();
+        for used in 0..Client::MAX_PREPARED + 2 {
+            let left = Client::MAX_PREPARED.saturating_sub(used);
+            assert_eq!(client.prepared.lock().len(), left);
+            assert!(seeds.insert(client.query(0).unwrap()[..SEED_BYTES].to_vec()));
         }
     }
 }

@@ -7,7 +7,7 @@ use zeroize::Zeroizing;
 
 use super::modular::Polynomial;
 use crate::{
-    params::{DEGREE, DENSE_DEVIATION},
+    params::{DEGREE, DEVIATION},
     seeded::Seed,
 };
 
@@ -16,7 +16,7 @@ const LARGEST_NOISE: usize = 60;
 
 /// For each number from 0 on, 2^63 times the chance that the noise's magnitude exceeds it.
 static TAILS: LazyLock<[i64; LARGEST_NOISE]> = LazyLock::new(|| {
-    let density = |value: usize| (-0.5 * (value as f64 / DENSE_DEVIATION).powi(2)).exp();
+    let density = |value: usize| (-0.5 * (value as f64 / DEVIATION).powi(2)).exp();
     // From the far end, so that small terms are not lost.
     let beyond = |value| {
         2.0 * (value + 1..2 * LARGEST_NOISE)
@@ -78,7 +78,7 @@ mod tests {
         let words = (0..1u64 << 20).flat_map(|step| [step << 44, step << 44 | 1]);
         let values = Vec::from_iter(words.skip(2).map(|word| gaussian(&TAILS, word) as f64));
         let moment = |power| {
-            let powers = values.iter().map(|v| (v / DENSE_DEVIATION).powi(power));
+            let powers = values.iter().map(|v| (v / DEVIATION).powi(power));
             powers.sum::<f64>() / values.len() as f64
         };
         for (power, expected) in [(1, 0.0), (2, 1.0), (3, 0.0), (4, 3.0)] {

@@ -52,6 +52,8 @@ enum Instructions {
     #[cfg(target_arch = "aarch64")]
     Neon(neon::Neon),
     Portable,
+    #[cfg(test)]
+    Reference,
 }
 
 impl Kernel {
@@ -107,6 +109,8 @@ impl fmt::Display for Kernel {
             #[cfg(target_arch = "aarch64")]
             Instructions::Neon(_) => "neon",
             Instructions::Portable => "portable",
+            #[cfg(test)]
+            Instructions::Reference => "reference",
         })
     }
 }
@@ -128,8 +132,10 @@ macro_rules! routines {
                     #[cfg(target_arch = "aarch64")]
                     Instructions::Neon(simd) => simd.enter(move || $module::$name(simd, $($arg),*)),
                     Instructions::Portable => {
-                        Portable.enter(move || $module::$name(Portable, $($arg),*))
+                        Portable::<false>.enter(move || $module::$name(Portable::<false>, $($arg),*))
                     }
+                    #[cfg(test)]
+                    Instructions::Reference => $module::$name(Portable::<true>, $($arg),*),
                 }
             }
         )*}

@@ -9,16 +9,18 @@ use super::{
 };
 use crate::ring::Line;
 
-#[derive(Clone, Copy)]
-pub(super) struct Portable;
-
 /// A processor that needs this kernel may have to emulate a fused product, at many times the cost,
-/// so it rounds twice. As the reference for the others it rounds once, and they must match each bit.
-#[inline(always)]
-fn mul_add(a: f64, b: f64, c: f64) -> f64 {
-    match cfg!(test) {
-        true => a.mul_add(b, c),
-        false => a * b + c,
+/// so it ships without. With `FUSED` it rounds as the others do, and they must match each bit.
+#[derive(Clone, Copy)]
+pub(super) struct Portable<const FUSED: bool>;
+
+impl<const FUSED: bool> Portable<FUSED> {
+    #[inline(always)]
+    fn scalar(a: f64, b: f64, c: f64) -> f64 {
+        match FUSED {
+            true => a.mul_add(b, c),
+            false => a * b + c,
+        }
     }
 }
 
@@ -38,7 +40,7 @@ macro_rules! plain {
     )*};
 }
 
-impl Simd for Portable {
+impl<const FUSED: bool> Simd for Portable<FUSED> {
     type Int = Line;
     type Float = [f64; 4];
 
@@ -68,13 +70,13 @@ impl Simd for Portable {
         fn minus(a: Self::Float, b: Self::Float) -> Self::Float { from_fn(|i| a[i] - b[i]) }
         fn times(a: Self::Float, b: Self::Float) -> Self::Float { from_fn(|i| a[i] * b[i]) }
         fn mul_add(a: Self::Float, b: Self::Float, c: Self::Float) -> Self::Float {
-            from_fn(|i| mul_add(a[i], b[i], c[i]))
+            from_fn(|i| Self::scalar(a[i], b[i], c[i]))
         }
         fn mul_sub(a: Self::Float, b: Self::Float, c: Self::Float) -> Self::Float {
-            from_fn(|i| mul_add(a[i], b[i], -c[i]))
+            from_fn(|i| Self::scalar(a[i], b[i], -c[i]))
         }
         fn neg_mul_add(a: Self::Float, b: Self::Float, c: Self::Float) -> Self::Float {
-            from_fn(|i| mul_add(-a[i], b[i], c[i]))
+            from_fn(|i| Self::scalar(-a[i], b[i], c[i]))
         }
         fn wrap(a: Self::Float) -> Self::Float { from_fn(|i| wrap(a[i])) }
         fn exchange_floats(run: usize, a: Self::Float, b: Self::Float) -> [Self::Float; 2] {

@@ -1,13 +1,13 @@
-//! Every kernel against the portable one, and that against schoolbook arithmetic.
+//! Every kernel against schoolbook arithmetic, and the fused ones against a plain reference.
 
 use bytemuck::{Zeroable, zeroed_vec};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use super::*;
 use crate::{
-    Database, Protocol,
-    gadget::{add_product, add_switched, to_row, to_switching_row},
-    params::{DEGREE, MODULUS, SETS},
+    cpu::MAX_BATCH,
+    cpu::gadget::{add_product, add_switched, to_row, to_switching_row},
+    params::{DEGREE, FOLD_BODY, FOLD_MASK, MODULUS, PACKING, SETS},
     ring::{NARROW, NARROW_BITS, NARROW_MODULUS},
     torus::{Ciphertext, centre},
 };
@@ -22,9 +22,13 @@ const CONVERSION: Gadget = Gadget {
 fn all_agree<T: PartialEq>(work: impl Fn(Kernel, &mut StdRng) -> T) {
     for seed in 0..4 {
         let run = |kernel| work(kernel, &mut StdRng::seed_from_u64(seed));
-        let expected = run(Kernel::portable());
+        let expected = run(Kernel(Instructions::Reference));
         for kernel in Kernel::available() {
-            assert!(run(kernel) == expected, "{kernel} differs with seed {seed}");
+            // The portable one rounds otherwise, so only the checks within `work` hold it.
+            assert!(
+                run(kernel) == expected || kernel == Kernel::portable(),
+                "{kernel} differs with seed {seed}"
+            );
         }
     }
 }
@@ -84,12 +88,10 @@ fn neon_is_the_best_kernel_on_arm() {
 fn digits_are_small_and_add_up_to_the_coefficient() {
     all_agree(|kernel, rng| {
         let (poly, mut all) = (fractions(rng), Vec::new());
-        let gadgets = Protocol::ALL.iter().flat_map(|&protocol| {
-            let all = SETS[3].gadgets(protocol);
-            all.rounds
-                .iter()
-                .chain([&all.conversion, &all.fold_mask, &all.packing])
-        });
+        let gadgets = SETS[3]
+            .rounds
+            .iter()
+            .chain(&[CONVERSION, FOLD_MASK, FOLD_BODY, PACKING]);
         for &gadget in gadgets.filter(|gadget| gadget.digits > 0) {
             let digits = digits(kernel, gadget, &poly);
             assert!(
@@ -137,7 +139,11 @@ fn a_product_by_digits_errs_little_and_a_keys_mask_hardly_at_all() {
         add_switched(kernel, (&poly, CONVERSION), &keys, &mut switched);
         for (result, bits) in [(&product[0], -35), (&switched[0], -52), (&switched[1], -35)] {
             let errors = result.0.iter().zip(&exact.0).map(|(&a, &b)| distance(a, b));
-            assert!(errors.fold(0.0, f64::max) < 2f64.powi(bits));
+            let bits = bits + i32::from(kernel == Kernel::portable());
+            assert!(
+                errors.fold(0.0, f64::max) < 2f64.powi(bits),
+                "{kernel}, {bits}"
+            );
         }
         (product, switched)
     });
@@ -230,7 +236,7 @@ fn the_scan_is_exact_on_the_most_rows_for_every_batch() {
             .as_flattened_mut()
             .fill_with(|| rng.random_range(0..i64::MAX));
         let ciphertexts = [(); 7].map(|()| [(); 2].map(|()| [reduced(rng, prime); 2]));
-        for batch in 1..=Database::MAX_BATCH {
+        for batch in 1..=MAX_BATCH {
             let selected = Vec::from_iter(ciphertexts.iter().cycle().take(batch * rows));
             let [mut unused, mut queries] = [(); 2].map(|()| zeroed_vec(batch * rows));
             kernel.widen(&selected, (0, 1), [&mut unused, &mut queries]);

@@ -1,4 +1,4 @@
-//! Version 2 of a change: which entries change, where, and to what, each in a column of its own.
+//! A change: which entries change, where, and to what, each in a column of its own.
 //!
 //! New addresses do not compress, while their places are nearly always the same. Apart, the places
 //! cost next to nothing.

@@ -3,7 +3,6 @@
 //! A whole list is a change from the empty list, so both have one format.
 
 mod columns;
-mod rows;
 
 use std::io::{Read, Write};
 
@@ -15,9 +14,8 @@ use crate::codec::{Reader, short_hash};
 use crate::signature::Kind;
 use crate::{Digest, Entry, Error, Salt, SigningKey, Timestamp, VerifyingKey};
 
-/// The file's version byte, which says how its change is laid out.
-const ROWS: u8 = 1;
-const COLUMNS: u8 = 2;
+/// The file's first byte.
+const FORMAT: u8 = 2;
 
 /// One version of the hot list.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,25 +88,8 @@ impl HotList {
 
     /// The signed, compressed file: the change from `base`, or without one the whole list.
     pub fn sign(&self, base: Option<&Self>, key: &SigningKey) -> Vec<u8> {
-        let change = rows::change(base.map_or(&[], Self::entries), &self.entries);
-        self.seal(ROWS, base, &[change], key)
-    }
-
-    /// The same in the second format, in which new addresses cost about half as much. Give it only
-    /// to a client that asks for it.
-    pub fn sign_compact(&self, base: Option<&Self>, key: &SigningKey) -> Vec<u8> {
-        let change = columns::change(base.map_or(&[], Self::entries), &self.entries);
-        self.seal(COLUMNS, base, &change, key)
-    }
-
-    fn seal(
-        &self,
-        format: u8,
-        base: Option<&Self>,
-        parts: &[Vec<u8>],
-        key: &SigningKey,
-    ) -> Vec<u8> {
-        let mut body = vec![format];
+        let parts = columns::change(base.map_or(&[], Self::entries), &self.entries);
+        let mut body = vec![FORMAT];
         body.extend(self.version.as_secs().to_be_bytes());
         body.extend(base.map_or(0, |base| base.version.as_secs()).to_be_bytes());
         body.extend(self.salt.as_bytes());
@@ -126,13 +107,13 @@ impl HotList {
         )
     }
 
-    /// Checks a signed file of either format, and returns the list that it leads to from `held`.
+    /// Checks a signed file, and returns the list that it leads to from `held`.
     pub fn verify(bytes: &[u8], held: Option<&Self>, key: &VerifyingKey) -> Result<Self, Error> {
         let mut reader = Reader::new(key.check(Kind::HotList, bytes)?);
-        let format = match reader.u8()? {
-            known @ (ROWS | COLUMNS) => known,
+        match reader.u8()? {
+            FORMAT => {}
             other => return Err(Error::Version(other.into())),
-        };
+        }
         let version = Timestamp::from_secs(reader.u32()?);
         if !version.as_secs().is_multiple_of(Self::INTERVAL) {
             return Err(Error::Malformed("hot list's version"));
@@ -166,7 +147,7 @@ impl HotList {
         let list = Self {
             version,
             salt,
-            entries: apply(format, &change, base).map_err(blame)?,
+            entries: apply(&change, base).map_err(blame)?,
         };
         (list.hash() == hash)
             .then_some(list)
@@ -179,12 +160,9 @@ impl HotList {
 }
 
 /// The list's entries after `change`, sorted.
-fn apply(format: u8, change: &[u8], base: &[Entry]) -> Result<Vec<Entry>, Error> {
+fn apply(change: &[u8], base: &[Entry]) -> Result<Vec<Entry>, Error> {
     let mut reader = Reader::new(change);
-    let mut entries = match format {
-        ROWS => rows::apply(&mut reader, base)?,
-        _ => columns::apply(&mut reader, base)?,
-    };
+    let mut entries = columns::apply(&mut reader, base)?;
     while !reader.is_empty() {
         entries.push(Entry::parse(Entry::frame(&mut reader)?.1)?);
     }

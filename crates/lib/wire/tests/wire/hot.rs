@@ -76,9 +76,8 @@ proptest! {
             HotList::new(NOW.plus(ages.next().unwrap()), SALT, names.into_iter().map(entry))
         });
         for base in [None, Some(&old)] {
-            for file in [new.sign(base, &key()), new.sign_compact(base, &key())] {
-                prop_assert_eq!(&HotList::verify(&file, Some(&old), &key().verifying_key()).unwrap(), &new);
-            }
+            let file = new.sign(base, &key());
+            prop_assert_eq!(&HotList::verify(&file, Some(&old), &key().verifying_key()).unwrap(), &new);
         }
     }
 }

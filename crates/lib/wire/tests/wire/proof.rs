@@ -71,7 +71,7 @@ fn a_proof_that_shows_no_broken_promise_is_refused() {
         judge(one_address(WWW, 300).as_bytes(), |_| ()),
         Err(Error::ProofShowsHit)
     );
-    assert_eq!(judge(&[], |slot| slot.index += 1), Err(Error::OtherSlot));
+    assert_eq!(judge(&[], |slot| slot.index.0 += 1), Err(Error::OtherSlot));
     assert_eq!(
         judge(&[], |slot| slot.written = NOW.plus(2)),
         Err(Error::StaleProof)

@@ -9,7 +9,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::watch;
 use tokio::task::block_in_place;
 
-use crate::holdings::{Changes, Holdings, Record};
+use crate::holdings::{Follower, Holdings, Record};
 
 /// How often changes are sent: well within the time that an acknowledgement promises.
 const PUBLISH_INTERVAL: Duration = Duration::from_millis(100);
@@ -34,7 +34,7 @@ pub(super) async fn follow(
     progress: &mut Progress,
     caught_up: &watch::Sender<bool>,
 ) -> Result<Infallible> {
-    let mut steps = holdings.clock_steps.subscribe();
+    let mut steps = holdings.clock_steps();
     loop {
         tokio::select! {
             ended = follow_from(bucket, node, holdings, progress, caught_up) => return ended,
@@ -60,7 +60,7 @@ async fn follow_from(
         };
     }
     if info.state.messages == 0 {
-        share_all(holdings);
+        holdings.share_all();
     }
     let mut changes = bucket
         .watch_all_from_revision(progress.revision + 1)
@@ -92,12 +92,6 @@ async fn follow_from(
     }
 }
 
-/// Has everything that this node holds sent.
-pub(super) fn share_all(holdings: &Holdings) {
-    let digests = holdings.all_records().filter_map(|record| record.digest());
-    block_in_place(|| digests.for_each(|digest| holdings.unshared.mark(digest)));
-}
-
 /// Whether this node has fetched a later entry while it was away.
 fn is_outdated(record: &Record, holdings: &Holdings) -> bool {
     let Record::Held(entry, _) = record else {
@@ -118,8 +112,8 @@ pub(super) async fn publish(
     caught_up.wait_for(|&caught_up| caught_up).await?;
     loop {
         let mut unsent = Unsent {
-            digests: holdings.unshared.take().into_iter().collect(),
-            unshared: &holdings.unshared,
+            digests: Vec::from_iter(block_in_place(|| holdings.take_changes(Follower::Cluster))),
+            holdings,
         };
         let now = block_in_place(|| holdings.watch_clock());
         let send = |digest| async move {
@@ -145,13 +139,12 @@ pub(super) async fn publish(
 /// Changes that are marked again if the session ends before NATS has confirmed them.
 struct Unsent<'a> {
     digests: Vec<pdns_wire::Digest>,
-    unshared: &'a Changes,
+    holdings: &'a Holdings,
 }
 
 impl Drop for Unsent<'_> {
     fn drop(&mut self) {
-        for &digest in &self.digests {
-            self.unshared.mark(digest);
-        }
+        self.holdings
+            .return_changes(Follower::Cluster, self.digests.drain(..));
     }
 }

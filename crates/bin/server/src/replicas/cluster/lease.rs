@@ -16,7 +16,7 @@ use crate::holdings::{Holdings, Role};
 pub(super) const TERM: Duration = Duration::from_secs(5);
 const EXTEND_INTERVAL: Duration = Duration::from_secs(1);
 
-/// A list's key is its fingerprint. Release 1 takes only such leases, and renews no learned names.
+/// A list's key is its fingerprint.
 const LEARNED_KEY: &str = "learned";
 
 pub(super) async fn contend(
@@ -26,26 +26,26 @@ pub(super) async fn contend(
     mut caught_up: watch::Receiver<bool>,
 ) -> Result<Infallible> {
     caught_up.wait_for(|&caught_up| caught_up).await?;
-    let listing = &holdings.listing;
-    let mut lists = listing.list.subscribe();
+    let duties = holdings.duties();
+    let mut lists = duties.list();
     lists.mark_changed();
     let mut key = String::new();
     loop {
         if lists.has_changed()? {
             key = format!("{:032x}", lists.borrow_and_update().fingerprint());
         }
-        let warm = *listing.warm.borrow();
+        let warm = *duties.warm().borrow();
         let role = match take(leases, &key, node, warm).await? {
-            Role::Wait if lists.borrow().len() == 0 => Role::Follow,
+            Role::Wait if lists.borrow().is_empty() => Role::Follow,
             role => role,
         };
-        let before = listing.role.send_replace(role);
-        if role == Role::Resolve && before != role {
-            tracing::info!("this node looks up its list for the cluster");
-        }
         let duty =
             holdings.learns() && take(leases, LEARNED_KEY, node, true).await? == Role::Resolve;
-        if !holdings.renews_learned.send_replace(duty) && duty {
+        let before = duties.assign(role, duty);
+        if role == Role::Resolve && before.0 != role {
+            tracing::info!("this node looks up its list for the cluster");
+        }
+        if duty && !before.1 {
             tracing::info!("this node renews the learned names for the cluster");
         }
         tokio::time::sleep(EXTEND_INTERVAL).await;

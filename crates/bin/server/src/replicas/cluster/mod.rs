@@ -26,6 +26,7 @@ use bytes::Bytes;
 use pdns_cache::Identity;
 use pdns_https::Trust;
 use pdns_wire::{Entry, KeyId};
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::io::AsyncReadExt;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -100,9 +101,12 @@ impl Cluster {
 
     /// Follows the cluster, and works alone whenever it cannot. It returns only if the cluster has
     /// another identity, which a node takes at its start.
-    pub(crate) async fn run(self: Arc<Self>, holdings: Arc<Holdings>, identity: Identity) {
+    pub(crate) async fn run(&self, holdings: &Holdings, identity: &Identity, connected: &Gauge) {
         let (mut progress, mut told) = (entries::Progress::default(), String::new());
-        while let Err(error) = self.session(&holdings, &identity, &mut progress).await {
+        while let Err(error) = self
+            .session(holdings, identity, connected, &mut progress)
+            .await
+        {
             let error = format!("{error:#}");
             if self.keys.swap(None).is_some() || error != told {
                 tracing::error!(
@@ -110,9 +114,8 @@ impl Cluster {
                 );
             }
             told = error;
-            holdings.metrics.cluster_connected.set(0);
-            holdings.listing.role.send_replace(Role::Resolve);
-            holdings.renews_learned.send_replace(true);
+            connected.set(0);
+            holdings.duties().assign(Role::Resolve, true);
             sleep(RETRY_PAUSE).await;
         }
     }
@@ -144,11 +147,12 @@ impl Cluster {
         &self,
         holdings: &Holdings,
         identity: &Identity,
+        connected: &Gauge,
         progress: &mut entries::Progress,
     ) -> Result<Outranked> {
         let (nats, identities) = self.connect().await?;
-        let standing = self.seniority.defend(&identities, identity).await?;
-        if standing == Comparison::Outranked {
+        let comparison = self.seniority.defend(&identities, identity).await?;
+        if comparison == Comparison::Outranked {
             return Ok(Outranked);
         }
         // An expired entry still carries its shortcut.
@@ -158,13 +162,13 @@ impl Cluster {
             2 * Duration::from_secs(Entry::MAX_LIFETIME.into()),
         )
         .await?;
-        if standing == Comparison::Restored {
+        if comparison == Comparison::Restored {
             tracing::warn!(
                 "a new node had given NATS another identity; the older one is restored, and that node must start again"
             );
             // No digest made with the other salt can be asked for.
             entries.stream.purge().await?;
-            entries::share_all(holdings);
+            holdings.share_all();
         }
         let leases = bucket(&nats, "pdns-leases", lease::TERM).await?;
         let keys = match nats.get_object_store("pdns-keys").await {
@@ -180,7 +184,7 @@ impl Cluster {
             }
         };
         self.keys.store(Some(Arc::new(keys)));
-        holdings.metrics.cluster_connected.set(1);
+        connected.set(1);
         tracing::info!("following the cluster");
 
         let caught_up = watch::Sender::new(false);

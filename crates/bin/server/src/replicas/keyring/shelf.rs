@@ -10,10 +10,10 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use data_encoding::HEXLOWER;
 use parking_lot::Mutex;
+use pdns_cache::{Claim, KeyTable};
 use pdns_daemon::{StateDir, text};
 use pdns_wire::{KeyId, KeyUpload, Timestamp};
 
-use super::catalogue::Catalogue;
 use crate::replicas::KEY_SECONDS;
 
 const FOLDER: &str = "keys";
@@ -24,7 +24,7 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(15);
 
 pub(crate) struct Shelf {
     state: StateDir,
-    catalogue: Mutex<Catalogue>,
+    catalogue: Mutex<KeyTable<()>>,
     /// Held while files come or go, so that they match the catalogue.
     changing: Mutex<()>,
     failed: Mutex<Option<Instant>>,
@@ -32,22 +32,22 @@ pub(crate) struct Shelf {
 
 impl Shelf {
     /// Keeps as many of the folder's keys as fit `budget`, the newest first.
-    pub(crate) fn open(state: StateDir, budget: u64, now: Timestamp) -> Result<Self> {
+    pub(crate) fn open(state: StateDir, budget: u64) -> Result<Self> {
         let shelf = Self {
             state,
-            catalogue: Mutex::new(Catalogue::new(budget)),
+            catalogue: Mutex::new(KeyTable::new(budget)),
             changing: Mutex::default(),
             failed: Mutex::default(),
         };
         let folder = shelf.state.file(FOLDER);
-        match shelf.take_stock(now) {
+        match shelf.take_stock() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(shelf),
             listed => (listed.map(|()| shelf))
                 .with_context(|| format!("cannot read {}", folder.display())),
         }
     }
 
-    fn take_stock(&self, now: Timestamp) -> io::Result<()> {
+    fn take_stock(&self) -> io::Result<()> {
         let mut found = Vec::new();
         for file in self.state.file(FOLDER).read_dir()? {
             let (file, name) = file.map(|it| (it.path(), it.file_name()))?;
@@ -67,8 +67,9 @@ impl Shelf {
                 continue;
             }
             sound_lengths.insert(bytes);
-            let gone = self.catalogue.lock().add(id, bytes, uploaded, now);
-            self.delete(&gone.unwrap_or_else(|| vec![id]));
+            if !self.make_room(id, bytes, uploaded) {
+                self.delete(&[id]);
+            }
         }
         Ok(())
     }
@@ -80,7 +81,7 @@ impl Shelf {
 
     /// Whether it has the key, which then counts as in use.
     pub(super) fn touch(&self, id: &KeyId, now: Timestamp) -> bool {
-        self.catalogue.lock().touch(id, now)
+        self.catalogue.lock().touch(id, now).is_some()
     }
 
     /// Seconds until a key of so many `bytes` might find room, unless it would now.
@@ -95,27 +96,15 @@ impl Shelf {
         self.catalogue.lock().wait_for_room(bytes as u64, now)
     }
 
-    /// Takes a key that was kept elsewhere. Says whether that copy can go.
-    pub(crate) fn adopt(
-        &self,
-        id: KeyId,
-        uploaded: Timestamp,
-        upload: &[u8],
-        now: Timestamp,
-    ) -> bool {
-        now.since(uploaded) > KEY_SECONDS || self.put(id, upload, now)
-    }
-
     /// Whether the key is now on the disk.
     pub(super) fn put(&self, id: KeyId, upload: &[u8], now: Timestamp) -> bool {
         let _changing = self.changing.lock();
-        if self.catalogue.lock().contains(&id) {
+        if self.catalogue.lock().get(&id).is_some() {
             return true;
         }
-        let Some(replaced) = self.catalogue.lock().add(id, upload.len() as u64, now, now) else {
+        if !self.make_room(id, upload.len() as u64, now) {
             return false;
-        };
-        self.delete(&replaced);
+        }
         let folder = StateDir::open(self.state.file(FOLDER));
         let written = folder.and_then(|folder| folder.write(&id.to_string(), upload));
         let failure = written.is_err().then(Instant::now);
@@ -133,8 +122,26 @@ impl Shelf {
         written.is_ok()
     }
 
+    /// A file that cannot be read may be sound all the same, and stays.
     pub(super) fn get(&self, id: &KeyId) -> Option<Vec<u8>> {
-        text::read_bytes(&self.state.file(&name(id)), MAX_FILE_BYTES).ok()
+        let read = text::read_bytes(&self.state.file(&name(id)), MAX_FILE_BYTES);
+        let cause = read
+            .as_ref()
+            .err()
+            .and_then(|error| error.downcast_ref().map(io::Error::kind));
+        if let Some(io::ErrorKind::NotFound | io::ErrorKind::FileTooLarge) = cause {
+            self.remove(*id);
+        }
+        read.ok()
+    }
+
+    /// Enters a key in the catalogue if it can, and deletes those that it replaces.
+    fn make_room(&self, id: KeyId, bytes: u64, uploaded: Timestamp) -> bool {
+        let mut replaced = Vec::new();
+        let evicted = |id| replaced.push(id);
+        let added = (self.catalogue.lock()).insert((id, ()), bytes, Claim::Sole, uploaded, evicted);
+        self.delete(&replaced);
+        added.is_ok()
     }
 
     pub(super) fn remove(&self, id: KeyId) {
@@ -160,7 +167,7 @@ impl Shelf {
 
     pub(super) fn expire(&self, now: Timestamp) {
         let _changing = self.changing.lock();
-        let old = self.catalogue.lock().expire(now);
+        let old = self.catalogue.lock().expire(KEY_SECONDS, now);
         self.delete(&old);
     }
 

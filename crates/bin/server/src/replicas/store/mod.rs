@@ -16,12 +16,13 @@ use anyhow::{Context, Result, bail};
 use parking_lot::RwLock;
 use pdns_cache::Identity;
 use pdns_daemon::StateDir;
-use pdns_wire::{KeyId, Timestamp};
+use pdns_wire::Timestamp;
+use prometheus_client::metrics::gauge::Gauge;
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 
 use super::identity;
 use crate::clock::now;
-use crate::holdings::{Holdings, Record, lead};
+use crate::holdings::{Follower, Holdings, Record, lead};
 
 const FILE: &str = "cache.redb";
 const FORMAT: &[u8] = &[1];
@@ -30,11 +31,8 @@ const FORMAT: &[u8] = &[1];
 const META: TableDefinition<&str, &[u8]> = TableDefinition::new("meta");
 /// Batches of records, numbered in the order written.
 const LOG: TableDefinition<u64, &[u8]> = TableDefinition::new("log");
-/// Release 1 kept clients' keys in these two. They stay, empty, so that it can open the file again.
-/// Pieces of key uploads, by id and the piece's number.
-const KEYS: TableDefinition<(&[u8; 16], u32), &[u8]> = TableDefinition::new("keys");
-/// The size of each key, by the time of its upload and its id.
-const KEY_TIMES: TableDefinition<(u32, &[u8; 16]), u64> = TableDefinition::new("key-times");
+/// Where release 1 kept clients' keys, all of a PIR protocol that is no longer answered.
+const KEY_TABLES: [&str; 2] = ["keys", "key-times"];
 
 /// A crash loses this much, and the write that was under way.
 const WRITE_INTERVAL: Duration = Duration::from_secs(1);
@@ -134,42 +132,6 @@ impl Store {
         Ok(bytes)
     }
 
-    /// Hands over the keys that release 1 left in the file, each with the time of its upload, and
-    /// removes those that `take` is done with.
-    pub(crate) fn hand_over_keys(
-        &self,
-        take: impl Fn(KeyId, Timestamp, &[u8]) -> bool,
-    ) -> Result<(), redb::Error> {
-        let database = self.database.read();
-        let Some(database) = database.as_ref() else {
-            return Ok(());
-        };
-        let transaction = database.begin_write()?;
-        let (mut keys, mut times) = (
-            transaction.open_table(KEYS)?,
-            transaction.open_table(KEY_TIMES)?,
-        );
-        let listed = times
-            .iter()?
-            .map(|row| row.map(|(key, _)| (key.value().0, *key.value().1)));
-        let listed = listed.collect::<Result<Vec<_>, _>>()?;
-        for (time, id) in &listed {
-            let (pieces, mut upload) = ((id, 0)..=(id, u32::MAX), Vec::new());
-            for piece in keys.range(pieces.clone())? {
-                upload.extend_from_slice(piece?.1.value());
-            }
-            if take(KeyId::new(*id), Timestamp::from_secs(*time), &upload) {
-                keys.retain_in(pieces, |_, _| false)?;
-                times.remove((*time, id))?;
-            }
-        }
-        drop((keys, times));
-        if !listed.is_empty() {
-            transaction.commit()?;
-        }
-        Ok(())
-    }
-
     /// Writes changes until the sender of `stop` is gone, and once more.
     /// `log_bytes` is what [`restore`](Self::restore) returned, or `None` if the log must be replaced.
     pub(crate) fn keep(
@@ -177,11 +139,12 @@ impl Store {
         holdings: &Holdings,
         identity: &Identity,
         mut log_bytes: Option<usize>,
+        health: &Gauge,
         stop: &Receiver<()>,
     ) {
         let path = self.state.file(FILE);
         let (mut rewrite, mut healthy, mut closing) = (None, true, false);
-        holdings.metrics.store_healthy.set(healthy.into());
+        health.set(healthy.into());
         loop {
             let most = LEAST_LOG_BYTES + LOG_GROWTH * holdings.record_bytes();
             if rewrite.is_none() && log_bytes.is_none_or(|bytes| bytes > most) {
@@ -203,7 +166,7 @@ impl Store {
                 _ => {}
             }
             healthy = written.is_ok();
-            holdings.metrics.store_healthy.set(healthy.into());
+            health.set(healthy.into());
             log_bytes = log_bytes
                 .zip(written.ok())
                 .map(|(before, more)| before + more);
@@ -232,7 +195,7 @@ impl Store {
         rewrite: &mut Option<Rewrite<'_>>,
     ) -> Result<usize, redb::Error> {
         let now = holdings.watch_clock();
-        let changed = holdings.unsaved.take();
+        let changed = holdings.take_changes(Follower::Store);
         if self.database.read().is_none() {
             *self.database.write() = Some(open_or_begin(&self.state)?.0);
         }
@@ -342,10 +305,14 @@ fn open_checked(state: &StateDir) -> Result<(Database, HashMap<String, Vec<u8>>)
             let (key, value) = row?;
             meta.insert(key.value().to_owned(), value.value().to_vec());
         }
-        if meta.is_empty() {
-            transaction.open_table(LOG)?;
-            transaction.open_table(KEYS)?;
-            transaction.open_table(KEY_TIMES)?;
+        let mut is_changed = meta.is_empty();
+        transaction.open_table(LOG)?;
+        if meta.get("format").is_some_and(|format| format == FORMAT) {
+            for table in KEY_TABLES {
+                is_changed |= transaction.delete_table(TableDefinition::<(), ()>::new(table))?;
+            }
+        }
+        if is_changed {
             transaction.commit()?;
         }
         Ok((database, meta))

@@ -22,7 +22,7 @@ fn record_at(identity: &Identity, number: u32, address: u32, time: Timestamp) ->
     let entry = Entry::builder(&name, time).response(&response);
     Record::Held(
         entry.build(&identity.salt()).unwrap(),
-        Origin::Listed(number),
+        Origin::Listed(pdns_serve::Rank(number)),
     )
 }
 
@@ -42,7 +42,13 @@ async fn a_rewrite_shrinks_the_log_to_the_latest_entries() {
         written += store.write(&first, &identity, &mut None).unwrap();
     }
     let (_, stopped) = std::sync::mpsc::channel();
-    store.keep(&first, &identity, Some(usize::MAX), &stopped);
+    store.keep(
+        &first,
+        &identity,
+        Some(usize::MAX),
+        &Gauge::default(),
+        &stopped,
+    );
 
     let second = Holdings::small(&identity);
     assert_eq!(open(&folder).restore(&second).unwrap(), written / 10);
@@ -99,45 +105,6 @@ async fn entries_written_under_a_clock_that_was_ahead_are_mended_once_at_every_s
             .unwrap();
         store.write(&holdings, &identity, &mut None).unwrap();
     }
-}
-
-#[test]
-fn the_first_releases_keys_leave_the_file_only_when_they_are_kept_elsewhere() {
-    let folder = tempfile::tempdir().unwrap();
-    let (store, id) = (open(&folder), [7; 16]);
-    let transaction = store
-        .database
-        .read()
-        .as_ref()
-        .unwrap()
-        .begin_write()
-        .unwrap();
-    for (number, piece) in (0..).zip([b"up", b"ld"]) {
-        transaction
-            .open_table(KEYS)
-            .unwrap()
-            .insert((&id, number), &piece[..])
-            .unwrap();
-    }
-    transaction
-        .open_table(KEY_TIMES)
-        .unwrap()
-        .insert((1, &id), 4)
-        .unwrap();
-    transaction.commit().unwrap();
-
-    let offered = |is_kept| {
-        let all = std::cell::RefCell::new(Vec::new());
-        let take = |id, _, upload: &[u8]| {
-            all.borrow_mut().push((id, upload.to_vec()));
-            is_kept
-        };
-        store.hand_over_keys(take).unwrap();
-        all.take()
-    };
-    let key = [(KeyId::new(id), b"upld".to_vec())];
-    assert_eq!([offered(false), offered(true)], [key.clone(), key]);
-    assert_eq!(offered(true), []);
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use super::crew::{Crew, Limits};
 use super::report::label;
-use crate::holdings::{Holdings, Origin};
+use crate::holdings::{Follower, Holdings, Origin};
 use crate::sources::fetch::{Fetcher, Stored};
 use crate::sources::gate::PLACES;
 use crate::sources::pace::Pace;
@@ -34,8 +34,8 @@ pub(super) async fn age(holdings: &Arc<Holdings>) {
 
 /// Works while this is the node that renews learned names.
 pub(super) async fn run(fetcher: &Arc<Fetcher>, pace: &Pace) {
-    let mut duty = fetcher.holdings.renews_learned.subscribe();
-    let mut steps = fetcher.holdings.clock_steps.subscribe();
+    let mut duty = fetcher.holdings.duties().renews_learned();
+    let mut steps = fetcher.holdings.clock_steps();
     while duty.wait_for(|&duty| duty).await.is_ok() {
         tokio::select! {
             () = keep_fresh(fetcher, pace) => {}
@@ -60,14 +60,17 @@ async fn keep_fresh(fetcher: &Arc<Fetcher>, pace: &Pace) {
     let mut newcomers = holdings.noted();
     newcomers.retain(|digest| holdings.is_learned(digest));
     while digests.len() <= 2 * holdings.learned_count() + SPARE_NUMBERS {
-        for digest in newcomers.drain(..).chain(holdings.newly_learned.take()) {
+        for digest in newcomers
+            .drain(..)
+            .chain(holdings.take_changes(Follower::Learner))
+        {
             numbers.entry(digest).or_insert_with(|| {
                 digests.push(digest);
                 crew.add()
             });
         }
         while let Some((id, outcome)) = crew.finished() {
-            holdings.metrics.learned_renewal(label(&outcome));
+            fetcher.metrics.learned_renewal(label(&outcome));
             if let Ok(Stored {
                 entry,
                 complete: true,

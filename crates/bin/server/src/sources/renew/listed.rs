@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use pdns_serve::{List, Rank};
 use pdns_wire::Timestamp;
 use tokio::task::{consume_budget, spawn_blocking};
 
 use super::crew::{Crew, Limits};
 use super::report::Report;
 use crate::clock::now;
-use crate::holdings::{Holdings, List, Origin, Record, Role};
+use crate::holdings::{Follower, Group, Holdings, Origin, Role};
 use crate::sources::fetch::Fetcher;
 use crate::sources::gate::PLACES;
 use crate::sources::pace::Pace;
@@ -21,8 +22,8 @@ const UNDATED_RENEWALS: (u32, u32) = (30, 100);
 
 /// Works through the latest list, and starts over when it is replaced or the clock is set.
 pub(super) async fn run(fetcher: &Arc<Fetcher>, pace: &Pace) {
-    let mut lists = fetcher.holdings.listing.list.subscribe();
-    let mut steps = fetcher.holdings.clock_steps.subscribe();
+    let mut lists = fetcher.holdings.duties().list();
+    let mut steps = fetcher.holdings.clock_steps();
     loop {
         let list = Arc::clone(&lists.borrow_and_update());
         let (holdings, current) = (Arc::clone(&fetcher.holdings), Arc::clone(&list));
@@ -37,8 +38,10 @@ pub(super) async fn run(fetcher: &Arc<Fetcher>, pace: &Pace) {
 }
 
 async fn keep_fresh(fetcher: &Arc<Fetcher>, pace: &Pace, list: &List) {
-    let holdings = &fetcher.holdings;
-    let (mut roles, warm) = (holdings.listing.role.subscribe(), &holdings.listing.warm);
+    let Fetcher {
+        holdings, metrics, ..
+    } = &**fetcher;
+    let mut roles = holdings.duties().role();
     let limits = Limits {
         lookups: MAX_LOOKUPS,
         // A failing lookup sends up to three queries in two seconds: under a fifth of the rate.
@@ -49,15 +52,15 @@ async fn keep_fresh(fetcher: &Arc<Fetcher>, pace: &Pace, list: &List) {
     let mut report = Report::new(list.len());
     loop {
         while let Some((_, outcome)) = crew.finished() {
-            report.count(&holdings.metrics, &outcome);
+            report.count(metrics, &outcome);
         }
         let role = *roles.borrow_and_update();
         let resolving = role == Role::Resolve;
         if resolving {
-            report.publish(&holdings.metrics, &crew);
+            report.publish(metrics, &crew);
         }
         if (resolving && crew.tried() == list.len()) || role == Role::Follow {
-            warm.send_if_modified(|warm| !std::mem::replace(warm, true));
+            holdings.duties().mark_warm();
         }
 
         let job = resolving.then(|| crew.next()).flatten();
@@ -69,7 +72,7 @@ async fn keep_fresh(fetcher: &Arc<Fetcher>, pace: &Pace, list: &List) {
             }
             continue;
         };
-        if let Some(expires) = already_fresh(holdings, list, job.id, &crew) {
+        if let Some(expires) = already_fresh(holdings, list, Rank(job.id), &crew) {
             let undated = now().plus(UNDATED_RENEWALS.0 + job.id / UNDATED_RENEWALS.1);
             let latest = holdings.has_undated().then_some(undated);
             crew.skip(job, expires, latest);
@@ -77,26 +80,26 @@ async fn keep_fresh(fetcher: &Arc<Fetcher>, pace: &Pace, list: &List) {
             continue;
         }
         pace.has_room().await;
-        let (fetcher, name) = (Arc::clone(fetcher), list.name(job.id));
+        let (fetcher, name) = (Arc::clone(fetcher), list.name(Rank(job.id)));
         crew.start(job, async move { fetcher.renew(&name).await })
             .await;
     }
 }
 
 /// The expiry of the name's entry, if it is live and was not fetched by this crew.
-fn already_fresh(held: &Holdings, list: &List, rank: u32, crew: &Crew) -> Option<Timestamp> {
+fn already_fresh(held: &Holdings, list: &List, rank: Rank, crew: &Crew) -> Option<Timestamp> {
     let (entry, origin) = held.named(&list.name(rank))?;
     let (expires, listed) = (entry.expires(), Origin::Listed(rank));
     if origin == Origin::Zone {
         return Some(expires);
     }
-    if !crew.is_news(rank, expires) {
+    if !crew.is_news(rank.0, expires) {
         return None;
     }
-    if origin != listed {
-        held.change(&Record::Held(entry, listed)).ok()?;
-    }
-    Some(expires)
+    let (followers, promote) = ([Follower::Store, Follower::Cluster], |entry, _| {
+        Some((entry, listed))
+    });
+    (origin == listed || held.amend(entry.digest(), &followers, promote)).then_some(expires)
 }
 
 /// Takes their protection from names that have left the list. In a cluster another node may list
@@ -105,11 +108,11 @@ fn demote_unlisted(holdings: &Holdings, list: &List) {
     for (entry, origin) in holdings.fetched() {
         let digest = entry.digest();
         let unlisted = matches!(origin, Origin::Listed(_)) && list.rank_of(&digest).is_none();
-        if unlisted && !(holdings.clustered && entry.is_live(now())) {
+        if unlisted && !(holdings.is_clustered() && entry.is_live(now())) {
             // The name is no longer known, so it is a group of its own.
             let [a, b, c, d, ..] = *digest.as_bytes();
-            let group = u32::from_be_bytes([a, b, c, d]);
-            let _ = holdings.adopt(&Record::Held(entry, Origin::Pushed(group)));
+            let pushed = Origin::Pushed(Group(u32::from_be_bytes([a, b, c, d])));
+            holdings.amend(digest, &[Follower::Store], |entry, _| Some((entry, pushed)));
         }
     }
 }

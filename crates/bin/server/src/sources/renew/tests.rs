@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use hickory_proto::rr::{Name, RecordType};
 use pdns_cache::Identity;
+use pdns_serve::{List, Rank};
 use pdns_testbed::{Memory, Plan, Zone, name};
 use pdns_wire::Entry;
 use tokio::time::{sleep, timeout};
 
 use crate::clock::now;
-use crate::holdings::{Holdings, List, Note, Origin, Record, Role};
+use crate::holdings::{Group, Holdings, Note, Origin, Record};
 use crate::sources::fetch::Fetcher;
 use crate::sources::pace::{Pace, Polite};
 
@@ -44,9 +45,11 @@ impl Bench {
         memory.delay("hosting", Duration::from_millis(10));
         let pace = Arc::new(Pace::new(rate.try_into().unwrap(), Default::default()));
         let network = Polite::new(memory.clone(), pace.clone());
+        let holdings = Holdings::small(&Identity::generate()).learning(10_000);
         let fetcher = Arc::new(Fetcher {
             recursor: memory.recursor().pacer(pace.clone()).build(network),
-            holdings: Arc::new(Holdings::small(&Identity::generate()).learning(10_000)),
+            metrics: holdings.metrics(),
+            holdings: Arc::new(holdings),
             aliases: HashMap::new(),
             min_ttl: 60,
         });
@@ -60,15 +63,10 @@ impl Bench {
     fn list(&self, names: impl Iterator<Item = Name>) {
         let holdings = &self.fetcher.holdings;
         let list = List::new(names, holdings.layout().salt());
-        holdings.listing.list.send_replace(Arc::new(list));
+        holdings.duties().set_list(list);
     }
 
     fn start(&self) {
-        self.fetcher
-            .holdings
-            .listing
-            .role
-            .send_replace(Role::Resolve);
         tokio::spawn(super::run(self.fetcher.clone(), self.pace.clone()));
     }
 
@@ -90,7 +88,7 @@ impl Bench {
     }
 
     async fn is_warm(&self, limit: Duration) -> bool {
-        let mut warm = self.fetcher.holdings.listing.warm.subscribe();
+        let mut warm = self.fetcher.holdings.duties().warm();
         timeout(limit, warm.wait_for(|&warm| warm)).await.is_ok()
     }
 
@@ -173,11 +171,14 @@ async fn learned_names_get_only_the_rate_that_the_list_leaves() {
     let bench = Bench::new(0, 300);
     let learned = names(100, |_| "slow".into());
     for name in learned.clone() {
-        let digest = bench.plant(&name, -100, Origin::Pushed(0)).await.digest();
+        let digest = bench
+            .plant(&name, -100, Origin::Pushed(Group(0)))
+            .await
+            .digest();
         let note = |ago| {
             Note::new(
                 digest,
-                (0, 0),
+                (0, Group(0)),
                 60,
                 pdns_wire::Timestamp::from_secs(now().as_secs() - ago),
             )
@@ -197,8 +198,10 @@ async fn learned_names_get_only_the_rate_that_the_list_leaves() {
 async fn a_clock_that_is_set_back_stops_no_renewal_and_lengthens_no_entry() {
     let bench = Bench::new(0, 10_000);
     let (listed, pushed) = (name("listed.well.plain"), name("pushed.well.plain"));
-    bench.plant(&listed, 7200 - 100, Origin::Listed(0)).await;
-    bench.plant(&pushed, 7200, Origin::Pushed(0)).await;
+    bench
+        .plant(&listed, 7200 - 100, Origin::Listed(Rank(0)))
+        .await;
+    bench.plant(&pushed, 7200, Origin::Pushed(Group(0))).await;
     bench.list([listed.clone()].into_iter());
     bench.start();
     assert!(bench.is_warm(LEAD).await);
@@ -221,7 +224,9 @@ async fn a_clock_that_is_set_back_stops_no_renewal_and_lengthens_no_entry() {
 async fn an_entry_that_outlasts_any_lifetime_is_renewed_at_once() {
     let bench = Bench::new(0, 10_000);
     let listed = name("listed.well.plain");
-    bench.plant(&listed, 365 * 86_400, Origin::Listed(0)).await;
+    bench
+        .plant(&listed, 365 * 86_400, Origin::Listed(Rank(0)))
+        .await;
     bench.list([listed.clone()].into_iter());
     bench.start();
     assert!(bench.is_warm(LEAD).await);

@@ -2,10 +2,10 @@
 
 use bytemuck::Zeroable;
 
+use super::{gadget::add_product, key::Key};
 use crate::{
-    Kernel, PublicKey, bits,
-    gadget::add_product,
-    params::{ANSWER_BYTES, BODY_BITS, MASK_BITS, MASK_MODULUS, PLANES},
+    Kernel, bits,
+    params::{ANSWER_BYTES, BODY_BITS, MASK_BITS, MASK_MODULUS, PACKING, PLANES},
     torus::{Ciphertext, Torus},
 };
 
@@ -14,14 +14,14 @@ pub(super) type Packed = [Torus; 3];
 
 pub(super) fn pack(
     kernel: Kernel,
-    key: &PublicKey,
+    key: &Key,
     planes: &[Ciphertext; PLANES],
     column: usize,
 ) -> Packed {
     let mut packed = Packed::zeroed();
     for (row, rows) in key.packing().enumerate() {
         let [mask, body] = &planes[2 * row + column];
-        add_product(kernel, &[(mask, key.gadgets().packing)], rows, &mut packed);
+        add_product(kernel, &[(mask, PACKING)], rows, &mut packed);
         kernel.add(&mut packed[1 + row], 1.0, body);
     }
     packed

@@ -11,23 +11,23 @@ use hickory_proto::rr::rdata::SOA;
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 use pdns_wire::{Digest, Entry, HotList, Salt, Timestamp};
 
-use super::editor::{Editor, Size};
-use crate::holdings::List;
+use super::editor::{HotEditor, HotSize};
+use crate::List;
 
 const SALT: Salt = Salt::new([1; 16]);
 
 struct Desk {
-    editor: Editor,
+    editor: HotEditor,
     list: Arc<List>,
     held: HashMap<Digest, Entry>,
     now: Timestamp,
 }
 
 impl Desk {
-    fn new(size: Size, names: impl IntoIterator<Item: AsRef<str>>) -> Self {
+    fn new(size: HotSize, names: impl IntoIterator<Item: AsRef<str>>) -> Self {
         let names = names.into_iter().map(|text| name(text.as_ref()));
         Self {
-            editor: Editor::new(size, SALT),
+            editor: HotEditor::new(size, SALT),
             list: Arc::new(List::new(names, &SALT)),
             held: HashMap::new(),
             now: Timestamp::from_secs(1_800_000_000),
@@ -86,7 +86,7 @@ fn find<'a>(list: &'a HotList, owner: &str) -> Option<&'a Entry> {
 
 #[test]
 fn a_new_expiry_order_or_serial_is_no_change_and_a_new_address_is() {
-    let mut desk = Desk::new(Size::Names(1), ["a.example"]);
+    let mut desk = Desk::new(HotSize::Names(1), ["a.example"]);
     desk.renew("a.example", [1, 2].map(address));
     let first = desk.after(50);
     desk.renew("a.example", [2, 1].map(address));
@@ -106,7 +106,7 @@ fn a_new_expiry_order_or_serial_is_no_change_and_a_new_address_is() {
 
 #[test]
 fn a_name_outlasts_a_late_renewal_but_not_a_missing_one() {
-    let mut desk = Desk::new(Size::Names(1), ["a.example"]);
+    let mut desk = Desk::new(HotSize::Names(1), ["a.example"]);
     desk.renew("a.example", [address(1)]);
     assert_eq!(desk.after(0).entries().len(), 1);
     assert_eq!(desk.after(80).entries().len(), 1);
@@ -115,7 +115,7 @@ fn a_name_outlasts_a_late_renewal_but_not_a_missing_one() {
 
 #[test]
 fn a_new_signature_goes_out_only_when_the_old_one_nears_its_end() {
-    let mut desk = Desk::new(Size::Names(1), ["a.example"]);
+    let mut desk = Desk::new(HotSize::Names(1), ["a.example"]);
     let mut resign = |validity| {
         desk.renew(
             "a.example",
@@ -127,7 +127,7 @@ fn a_new_signature_goes_out_only_when_the_old_one_nears_its_end() {
     let kept = (0..20).take_while(|_| resign(1000) == first).count();
     assert_eq!(kept, 6, "it is replaced ten minutes before it expires");
 
-    let mut desk = Desk::new(Size::Names(1), ["a.example"]);
+    let mut desk = Desk::new(HotSize::Names(1), ["a.example"]);
     desk.renew("a.example", [address(1), signature(desk.now.plus(100))]);
     assert_eq!(desk.after(0).entries()[0].expires(), desk.now.plus(60));
 }
@@ -135,7 +135,7 @@ fn a_new_signature_goes_out_only_when_the_old_one_nears_its_end() {
 #[test]
 fn a_pattern_is_hot_at_any_rank_and_never_without_its_exceptions() {
     let names = ["a.example", "odd.f.example", "*.f.example", "*.g.example"];
-    let mut desk = Desk::new(Size::Names(1), names);
+    let mut desk = Desk::new(HotSize::Names(1), names);
     names[..3]
         .iter()
         .for_each(|it| desk.renew(it, [address(1)]));
@@ -149,7 +149,7 @@ fn a_pattern_is_hot_at_any_rank_and_never_without_its_exceptions() {
 #[test]
 fn auto_rests_names_that_change_when_the_budget_is_overdrawn_and_a_number_never_does() {
     let names: Vec<_> = (0..1000).map(|rank| format!("n{rank}.example")).collect();
-    for (size, left) in [(Size::Auto, 2), (Size::Names(3), 3)] {
+    for (size, left) in [(HotSize::Auto, 2), (HotSize::Names(3), 3)] {
         let mut desk = Desk::new(size, &names);
         let version = |desk: &mut Desk, spent| {
             let moved = desk.now.as_secs();
@@ -169,5 +169,5 @@ fn auto_rests_names_that_change_when_the_budget_is_overdrawn_and_a_number_never_
         desk.after(6 * 3600);
         assert_eq!(version(&mut desk, 0).entries().len(), 3);
     }
-    assert_eq!(Size::Auto.of(names.len() - 1), 0);
+    assert_eq!(HotSize::Auto.of(names.len() - 1), 0);
 }

@@ -4,14 +4,17 @@ use std::ops::Range;
 
 use bytemuck::Zeroable;
 
-use super::expand::Selector;
-use crate::{Kernel, gadget::add_product, params::Gadgets, torus::Ciphertext};
+use super::{expand::Selector, gadget::add_product};
+use crate::{
+    Kernel,
+    params::{FOLD_BODY, FOLD_MASK},
+    torus::Ciphertext,
+};
 
 /// Writes the one of `columns` that `selectors` name. The first must be a multiple of
 /// 2^`selectors.len()`, and there may be fewer than that many.
 pub(super) fn fold(
     kernel: Kernel,
-    gadgets: &Gadgets,
     selectors: &[Selector],
     columns: Range<usize>,
     load: &(dyn Fn(usize, &mut Ciphertext) + Sync),
@@ -22,29 +25,17 @@ pub(super) fn fold(
     };
     let middle = columns.start + (1 << lower.len());
     if middle >= columns.end {
-        return fold(kernel, gadgets, lower, columns, load, to);
+        return fold(kernel, lower, columns, load, to);
     }
     let mut other = Ciphertext::zeroed();
     rayon::join(
-        || fold(kernel, gadgets, lower, columns.start..middle, load, to),
-        || {
-            fold(
-                kernel,
-                gadgets,
-                lower,
-                middle..columns.end,
-                load,
-                &mut other,
-            )
-        },
+        || fold(kernel, lower, columns.start..middle, load, to),
+        || fold(kernel, lower, middle..columns.end, load, &mut other),
     );
     // first + bit · (second − first)
     for (other, to) in other.iter_mut().zip(&*to) {
         kernel.add(other, -1.0, to);
     }
-    let difference = [
-        (&other[0], gadgets.fold_mask),
-        (&other[1], gadgets.fold_body),
-    ];
+    let difference = [(&other[0], FOLD_MASK), (&other[1], FOLD_BODY)];
     add_product(kernel, &difference, selector, to);
 }

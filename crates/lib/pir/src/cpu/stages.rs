@@ -1,63 +1,40 @@
 //! Spiral's Answer, stage by stage, for a batch of queries.
 
-mod expand;
-mod fold;
-#[cfg(test)]
-mod noise;
-mod pack;
-mod scan;
-
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytemuck::fill_zeroes;
 use rayon::prelude::*;
 
-use self::{expand::Expansion, scan::Columns};
-use crate::{
-    Error, Kernel, PublicKey, Query, Shape, matrix::Matrix, memory::Mapped, params::PLANES,
-    torus::Ciphertext,
+use super::{
+    expand::Expansion, fold::fold, key::Key, matrix::Matrix, memory::Mapped, pack, scan::Columns,
 };
-
-/// The time that each stage of Answer took, for a whole batch.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct Stages {
-    /// Unpacking each query into a ciphertext for every row and every bit of the column.
-    pub expand: Duration,
-    /// Reading the database, to get the queried row of every column.
-    pub scan: Duration,
-    /// Halving the columns until one is left.
-    pub fold: Duration,
-    /// Compressing the slot's ciphertexts into the answer.
-    pub pack: Duration,
-}
+use crate::{Error, Kernel, Query, Shape, Stages, params::PLANES, torus::Ciphertext};
 
 /// What the stages hand each other, kept from one batch to the next.
-pub(crate) struct Workspace {
+pub(super) struct Workspace {
     expansions: Vec<Expansion>,
     columns: Columns,
     slots: Mapped<[Ciphertext; PLANES]>,
-    pub(crate) stages: Stages,
 }
 
 impl Workspace {
-    pub(crate) fn new(shape: Shape, most_queries: usize) -> Result<Self, Error> {
+    pub(super) fn new(shape: Shape, most_queries: usize) -> Result<Self, Error> {
         Ok(Self {
             expansions: (0..most_queries)
                 .map(|_| Expansion::new(shape))
                 .collect::<Result<_, _>>()?,
             columns: Columns::new(shape, most_queries)?,
             slots: Mapped::new(most_queries)?,
-            stages: Stages::default(),
         })
     }
 
-    pub(crate) fn answer(
+    pub(super) fn answer(
         &mut self,
         kernel: Kernel,
         matrix: &Matrix,
-        batch: &[(&PublicKey, &Query)],
-    ) -> Vec<Vec<u8>> {
+        batch: &[(&Key, &Query)],
+    ) -> (Vec<Vec<u8>>, Stages) {
+        let mut stages = Stages::default();
         let mut start = Instant::now();
         let mut lap = || std::mem::replace(&mut start, Instant::now()).elapsed();
 
@@ -68,10 +45,10 @@ impl Workspace {
             .for_each(|(expansion, (key, query))| {
                 expansion.expand(kernel, key, query);
             });
-        self.stages.expand = lap();
+        stages.expand = lap();
 
         self.columns.scan(kernel, matrix, expansions);
-        self.stages.scan = lap();
+        stages.scan = lap();
 
         let (slots, columns) = (&mut self.slots[..batch.len()], &self.columns);
         slots
@@ -84,25 +61,17 @@ impl Workspace {
                     return fill_zeroes(to);
                 }
                 let load = |column, to: &mut _| columns.load(kernel, query, plane, column, to);
-                let (gadgets, selectors) =
-                    (batch[query].0.gadgets(), expansions[query].selectors());
-                fold::fold(
-                    kernel,
-                    gadgets,
-                    selectors,
-                    0..matrix.shape.columns(),
-                    &load,
-                    to,
-                );
+                let (selectors, all) = (expansions[query].selectors(), 0..matrix.shape.columns());
+                fold(kernel, selectors, all, &load, to);
             });
-        self.stages.fold = lap();
+        stages.fold = lap();
 
         let answers = slots.par_iter().zip(batch).map(|(planes, (key, _))| {
             let column = |column| pack::pack(kernel, key, planes, column);
             pack::encode([&column(0), &column(1)])
         });
         let answers = answers.collect();
-        self.stages.pack = lap();
-        answers
+        stages.pack = lap();
+        (answers, stages)
     }
 }

@@ -4,14 +4,17 @@
 
 use bytemuck::Zeroable;
 
-use super::{expand::Expansion, fold::fold, pack, scan::Columns};
+use super::{expand::Expansion, fold::fold, key::Key, matrix::Matrix, pack, scan::Columns};
 use crate::{
-    Client, Kernel, Protocol, PublicKey, Query, Shape,
-    matrix::Matrix,
+    Client, Kernel, Query, Shape,
+    engine::KeyRows,
     params::{DEGREE, MASK_MODULUS, PLAIN_BITS, PLANES, ParameterSet, SETS, TILE_COLUMNS},
+    plaintext,
     torus::Ciphertext,
 };
 
+/// Each set's deviation, as `docs/pir.md` gives it.
+const RECORDED: [f64; SETS.len()] = [0.0357, 0.0357, 0.0361, 0.0378];
 /// Keys that each set is measured under, with one query each.
 const KEYS: usize = 4;
 /// How far the mean over those keys may exceed the recorded one.
@@ -23,22 +26,24 @@ const DISTINCT_COLUMNS: usize = 11;
 ///
 /// It takes the worst case: every row, every slot full of extreme bytes, and the last column of
 /// all, whose every bit is set and so adds the fold's rounding error.
-fn deviations(set: &'static ParameterSet, protocol: Protocol) -> Vec<f64> {
-    let (kernel, rows, tile) = (Kernel::best(), 1 << set.row_bits, TILE_COLUMNS as u32);
+fn deviations(set: &'static ParameterSet, kernel: Kernel) -> Vec<f64> {
+    let (rows, tile) = (1 << set.row_bits, TILE_COLUMNS as u32);
     let stored = Shape::new(set.name, tile * rows).unwrap();
     let widest = Shape::new(set.name, (1 << set.column_bits) / tile * tile * rows).unwrap();
     let extreme = [0x00, 0x08, 0x80].repeat(stored.slot_bytes() / 3);
     let mut matrix = Matrix::new(stored).unwrap();
     matrix.write(
         kernel,
-        &Vec::from_iter((0..stored.slots()).map(|slot| (slot, extreme.clone()))),
+        &Vec::from_iter(
+            (0..stored.slots()).map(|slot| (slot, plaintext::encode(&extreme, rand::random()))),
+        ),
     );
 
     let mut expansion = [Expansion::new(widest).unwrap()];
     let mut columns = Columns::new(stored, 1).unwrap();
     let measure = |_| {
-        let client = Client::with_protocol(widest, protocol);
-        let key = PublicKey::parse(widest, client.public_key()).unwrap();
+        let client = Client::new(widest);
+        let key = Key::new(kernel, set, KeyRows::new(set, client.public_key())).unwrap();
         let query = client.query_at(rows as usize - 1, (1 << set.column_bits) - 1);
         let query = Query::parse(widest, &query).unwrap();
         expansion[0].expand(kernel, &key, &query);
@@ -49,7 +54,6 @@ fn deviations(set: &'static ParameterSet, protocol: Protocol) -> Vec<f64> {
                 |column, to: &mut _| columns.load(kernel, 0, plane, column % DISTINCT_COLUMNS, to);
             fold(
                 kernel,
-                key.gadgets(),
                 expansion[0].selectors(),
                 0..1 << set.column_bits,
                 &load,
@@ -88,15 +92,15 @@ fn log2_failure(deviation: f64) -> f64 {
     (2.0 * (PLANES * DEGREE) as f64).log2() - deviations.powi(2) / 2.0 * std::f64::consts::LOG2_E
 }
 
-/// Fails if a key's answer could fail with a chance of 2^−40, or a set is noisier than `recorded`.
-fn assert_margins(protocol: Protocol, recorded: [f64; SETS.len()]) {
-    for (set, recorded) in SETS.iter().zip(recorded) {
-        let deviations = deviations(set, protocol);
+/// Fails if a key's answer could fail with a chance of 2^−40, or a set is noisier than recorded.
+fn assert_margins(kernel: Kernel) {
+    for (set, recorded) in SETS.iter().zip(RECORDED) {
+        let deviations = deviations(set, kernel);
         let mean = (deviations.iter().map(|d| d * d).sum::<f64>() / KEYS as f64).sqrt();
         let worst = deviations.iter().copied().fold(0.0, f64::max);
         let failures = [mean, worst].map(log2_failure);
         println!(
-            "{protocol:?} {set:?}: deviation {mean:.4}, at worst {worst:.4}, failure 2^{failures:.0?}"
+            "{kernel} {set:?}: deviation {mean:.4}, at worst {worst:.4}, failure 2^{failures:.0?}"
         );
         assert!(failures[1] < -40.0, "{set:?} has deviations {deviations:?}");
         assert!(
@@ -106,12 +110,13 @@ fn assert_margins(protocol: Protocol, recorded: [f64; SETS.len()]) {
     }
 }
 
+/// The other fused ones give the same bits as the best.
 #[test]
-fn every_parameter_set_keeps_its_noise_margin_in_protocol_1() {
-    assert_margins(Protocol::V1, [0.0194, 0.0239, 0.0222, 0.0256]);
+fn every_parameter_set_keeps_its_noise_margin() {
+    assert_margins(Kernel::best());
 }
 
 #[test]
-fn every_parameter_set_keeps_its_noise_margin_in_protocol_2() {
-    assert_margins(Protocol::V2, [0.0357, 0.0357, 0.0361, 0.0378]);
+fn every_parameter_set_keeps_its_noise_margin_where_products_are_rounded_twice() {
+    assert_margins(Kernel::portable());
 }

@@ -1,4 +1,4 @@
-//! Protocol 2's secret: three uniform ternary polynomials.
+//! The secret: three uniform ternary polynomials.
 
 use super::{
     blank::Blank,
@@ -6,10 +6,10 @@ use super::{
     random,
 };
 use crate::{
-    Protocol, bits,
+    bits,
     params::{
-        BODY_BITS, DEGREE, MASK_BITS, MASK_MODULUS, MASKS_BYTES, PLAIN_BITS, PLANE_BYTES, PLANES,
-        ParameterSet, THIN_ROUNDS, round_exponent,
+        BODY_BITS, CONVERSION, DEGREE, MASK_BITS, MASK_MODULUS, MASKS_BYTES, PACKING, PLAIN_BITS,
+        PLANE_BYTES, PLANES, ParameterSet, THIN_ROUNDS, round_exponent,
     },
     ring::reverse,
     seeded::{self, Seed},
@@ -27,18 +27,18 @@ pub(super) struct Secret {
 }
 
 impl Secret {
-    pub(super) fn generate() -> Self {
-        let coefficients = random::ternary();
+    /// From the coefficients of the query's secret, and of the answer's two.
+    pub(super) fn new([coefficients, answer @ ..]: [Polynomial; 3]) -> Self {
         Self {
             query: Evaluations::new(coefficients.clone()),
-            answer: [(); 2].map(|()| Evaluations::new(random::ternary())),
+            answer: answer.map(Evaluations::new),
             coefficients,
         }
     }
 
     pub(super) fn public_key(&self, set: &ParameterSet) -> Vec<u8> {
-        let (gadgets, seed) = (set.gadgets(Protocol::V2), random::seed());
-        let mut bytes = Vec::with_capacity(set.key_bytes(Protocol::V2));
+        let seed = random::seed();
+        let mut bytes = Vec::with_capacity(set.key_bytes());
         bytes.extend(seed);
         let mut masks_used = 0;
         let mut next_mask = || {
@@ -51,7 +51,7 @@ impl Secret {
         };
 
         for packed_row in 0..self.answer.len() {
-            for position in gadgets.packing.positions() {
+            for position in PACKING.positions() {
                 let mask = next_mask();
                 for (row, secret) in self.answer.iter().enumerate() {
                     let weight = u64::from(row == packed_row) << position;
@@ -59,14 +59,14 @@ impl Secret {
                 }
             }
         }
-        for (round, gadget) in gadgets.rounds.iter().enumerate() {
+        for (round, gadget) in set.rounds.iter().enumerate() {
             let image = substitute(&self.coefficients, round_exponent(round));
             for position in gadget.positions() {
                 encrypt(&next_mask(), &self.query, &image, 1 << position);
             }
         }
         let square = self.query.times(&self.query);
-        for position in gadgets.conversion.positions() {
+        for position in CONVERSION.positions() {
             encrypt(&next_mask(), &self.query, &square, 1 << position);
         }
         bytes
@@ -113,7 +113,7 @@ impl Secret {
 }
 
 fn mask(seed: &Seed, index: usize) -> Evaluations {
-    Evaluations::new(bytemuck::cast_vec(seeded::mask(Protocol::V2, seed, index)).into())
+    Evaluations::new(bytemuck::cast_vec(seeded::mask(seed, index)).into())
 }
 
 /// The body that decrypts to fresh noise.
@@ -138,20 +138,20 @@ fn substitute(from: &[i64], exponent: usize) -> Polynomial {
 mod tests {
     use super::*;
     use crate::{
-        params::{BODY_BYTES, DENSE_DEVIATION, MODULUS, MODULUS_BITS, SEED_BYTES, SETS},
+        params::{BODY_BYTES, DEVIATION, MODULUS, MODULUS_BITS, SEED_BYTES, SETS},
         torus::centre,
     };
 
     fn assert_fresh(noise: impl Iterator<Item = i64>) {
         let squares = Vec::from_iter(noise.map(|value| (value as f64).powi(2)));
         let deviation = (squares.iter().sum::<f64>() / squares.len() as f64).sqrt();
-        assert!((deviation / DENSE_DEVIATION - 1.0).abs() < 0.15);
+        assert!((deviation / DEVIATION - 1.0).abs() < 0.15);
     }
 
     /// Retrieval would work just as well without the noise, and hide nothing.
     #[test]
     fn keys_and_queries_carry_their_noise() {
-        let (secret, set) = (Secret::generate(), &SETS[3]);
+        let (secret, set) = (Secret::new([(); 3].map(|()| random::ternary())), &SETS[3]);
         let phase = |body: u64, product: i64| {
             centre((body as i64 + product).rem_euclid(MODULUS as i64) as u64)
         };

@@ -5,12 +5,14 @@ use std::cell::RefCell;
 use bytemuck::Zeroable;
 use rayon::prelude::*;
 
-use super::expand::Expansion;
+use super::{
+    expand::Expansion,
+    matrix::{Matrix, RUNS},
+    memory::Mapped,
+};
 use crate::{
     Error, Kernel, Shape,
     kernel::{Selection, Sums, Totals},
-    matrix::{Matrix, RUNS},
-    memory::Mapped,
     params::{PLANES, TILE_COLUMNS},
     ring::{Evaluated, LINES, NARROW},
     torus::Ciphertext,

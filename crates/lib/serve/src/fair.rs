@@ -1,166 +1,10 @@
-//! The queue of queries, and the thread that answers them.
-//!
-//! A query costs milliseconds of every core, so this queue is the defence against overload. Clients
-//! take turns; when it is full, the client with the most queries waiting loses one. A user's only
-//! query stays as long as there is any room, since a proxy that gets no answer at all gives up.
-//!
-//! A key is read from the disk only when its query's turn has come. So that work is shared out as
-//! fairly as the rest, and waiting queries hold no keys in memory.
+//! A bounded queue in which addresses take turns, and so do the users at each address.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use parking_lot::{Condvar, Mutex};
-use pdns_cache::{Cache, Error};
-use pdns_net::ClientPrefix;
-use pdns_wire::KeyId;
-use tokio::sync::oneshot;
-
-use crate::holdings::Holdings;
-use crate::replicas::keyring::Keyring;
-
-/// Beyond each user's first query, the queue holds no more than can be answered in this time.
-const MAX_WAIT: Duration = Duration::from_secs(2);
-/// However slow the machine, the next batch can gather while one is answered.
-const LEAST_CAPACITY: usize = 2 * Cache::MAX_BATCH;
-
-pub(crate) struct Admission {
-    holdings: Arc<Holdings>,
-    keyring: Arc<Keyring>,
-    max_waiting: usize,
-    state: Mutex<State>,
-    arrival: Condvar,
-}
-
-struct State {
-    queue: FairQueue<ClientPrefix, KeyId, Job>,
-    closed: bool,
-}
-
-struct Job {
-    query: Bytes,
-    reply: oneshot::Sender<Result<Vec<u8>, Error>>,
-}
-
-impl State {
-    /// The queue, less the queries whose clients have gone.
-    fn wanted(&mut self) -> &mut FairQueue<ClientPrefix, KeyId, Job> {
-        self.queue.retain(|job| !job.reply.is_closed());
-        &mut self.queue
-    }
-}
-
-impl Admission {
-    pub(crate) fn new(holdings: Arc<Holdings>, keyring: Arc<Keyring>, max_waiting: usize) -> Self {
-        let state = State {
-            queue: FairQueue::new(max_waiting),
-            closed: false,
-        };
-        Self {
-            holdings,
-            keyring,
-            max_waiting,
-            state: Mutex::new(state),
-            arrival: Condvar::new(),
-        }
-    }
-
-    /// Whether a query from `client` would be shed now, so that it need not be read further. The
-    /// `key` tells apart the users at one address, once it is known.
-    pub(crate) fn would_shed(&self, client: ClientPrefix, key: Option<KeyId>) -> bool {
-        self.state.lock().wanted().would_shed(client, key)
-    }
-
-    /// The answer, or `None` as soon as the query is shed. Dropping the future drops the work.
-    pub(crate) async fn answer(
-        &self,
-        client: ClientPrefix,
-        key: KeyId,
-        query: Bytes,
-    ) -> Option<Result<Vec<u8>, Error>> {
-        let (reply, answer) = oneshot::channel();
-        {
-            let mut state = self.state.lock();
-            if state.closed {
-                return None;
-            }
-            state.wanted().push(client, key, Job { query, reply });
-            self.holdings.metrics.waiting.set(state.queue.len as i64);
-        }
-        self.arrival.notify_one();
-        answer.await.ok()
-    }
-
-    /// Answers until [`close`](Self::close). Whatever waits goes into the next batch, and a lone
-    /// query goes alone.
-    pub(crate) fn work(&self) {
-        let metrics = &self.holdings.metrics;
-        let mut seconds_each = None;
-        while let Some(jobs) = self.next_batch() {
-            let (start, count) = (Instant::now(), jobs.len());
-            self.answer_batch(jobs);
-            let seconds = start.elapsed().as_secs_f64();
-            metrics.answer_seconds.observe(seconds);
-            metrics.batch_size.observe(count as f64);
-            metrics.load.lock().record(count, start, Instant::now());
-
-            // Only full batches tell the rate at which a full queue drains.
-            if count == Cache::MAX_BATCH {
-                let latest = seconds / count as f64;
-                let each =
-                    *seconds_each.insert(0.8 * seconds_each.unwrap_or(latest) + 0.2 * latest);
-                let capacity = (MAX_WAIT.as_secs_f64() / each) as usize;
-                self.state.lock().queue.capacity =
-                    capacity.max(LEAST_CAPACITY).min(self.max_waiting);
-            }
-        }
-    }
-
-    fn answer_batch(&self, jobs: Vec<Job>) {
-        let accept = |Job { query, reply }| match self.keyring.accept(&query) {
-            Ok(query) => Some((query, reply)),
-            Err(error) => {
-                let _ = reply.send(Err(error));
-                None
-            }
-        };
-        let (queries, replies): (Vec<_>, Vec<_>) = jobs.into_iter().filter_map(accept).unzip();
-        match self.holdings.answer_batch(&queries) {
-            Ok(answers) => (replies.into_iter().zip(answers))
-                .for_each(|(reply, answer)| drop(reply.send(Ok(answer)))),
-            Err(error) => tracing::error!("cannot answer: {error}"),
-        }
-    }
-
-    pub(crate) fn close(&self) {
-        *self.state.lock() = State {
-            queue: FairQueue::new(0),
-            closed: true,
-        };
-        self.arrival.notify_all();
-    }
-
-    fn next_batch(&self) -> Option<Vec<Job>> {
-        let mut state = self.state.lock();
-        while !state.closed {
-            let wanted = state.wanted();
-            let batch = Vec::from_iter(std::iter::from_fn(|| wanted.pop()).take(Cache::MAX_BATCH));
-            self.holdings.metrics.waiting.set(state.queue.len as i64);
-            if !batch.is_empty() {
-                return Some(batch);
-            }
-            self.arrival.wait(&mut state);
-        }
-        None
-    }
-}
-
-/// A bounded queue in which addresses take turns, and so do the users at each address.
-struct FairQueue<A, U, T> {
+pub(crate) struct FairQueue<A, U, T> {
     /// Beyond this many items, a user keeps only its first.
-    capacity: usize,
+    pub(crate) capacity: usize,
     /// Beyond this many, not even that.
     limit: usize,
     len: usize,
@@ -171,7 +15,7 @@ struct FairQueue<A, U, T> {
 type Turns<K, Line> = VecDeque<(K, Line)>;
 
 impl<A: Copy + Eq, U: Copy + Eq, T> FairQueue<A, U, T> {
-    fn new(limit: usize) -> Self {
+    pub(crate) fn new(limit: usize) -> Self {
         Self {
             capacity: limit,
             limit,
@@ -180,13 +24,17 @@ impl<A: Copy + Eq, U: Copy + Eq, T> FairQueue<A, U, T> {
         }
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
     /// With no `user`, it says whether an item would be shed whoever sent it.
-    fn would_shed(&self, address: A, user: Option<U>) -> bool {
+    pub(crate) fn would_shed(&self, address: A, user: Option<U>) -> bool {
         self.loser(address, user) == Some((address, user))
     }
 
     /// Drops `item`, or the newest of a longer line, if there is no room.
-    fn push(&mut self, address: A, user: U, item: T) {
+    pub(crate) fn push(&mut self, address: A, user: U, item: T) {
         let loser = self.loser(address, Some(user));
         line(line(&mut self.addresses, address), user).push_back(item);
         self.len += 1;
@@ -224,7 +72,7 @@ impl<A: Copy + Eq, U: Copy + Eq, T> FairQueue<A, U, T> {
         (items > 1 || self.len >= self.limit).then_some(loser)
     }
 
-    fn retain(&mut self, keeps: impl Fn(&T) -> bool) {
+    pub(crate) fn retain(&mut self, keeps: impl Fn(&T) -> bool) {
         self.len = 0;
         self.addresses.retain_mut(|(_, users)| {
             users.retain_mut(|(_, items)| {
@@ -236,7 +84,7 @@ impl<A: Copy + Eq, U: Copy + Eq, T> FairQueue<A, U, T> {
         });
     }
 
-    fn pop(&mut self) -> Option<T> {
+    pub(crate) fn pop(&mut self) -> Option<T> {
         let item = take_turn(&mut self.addresses, |users| {
             take_turn(users, VecDeque::pop_front)
         })?;

@@ -1,28 +1,26 @@
 //! The slots, evaluated and laid out in the order in which the scan reads them.
 
-use std::num::NonZeroU64;
-
 use rayon::prelude::*;
 
+use super::memory::Mapped;
 use crate::{
     Error, Kernel, Shape,
     kernel::{FIELDS, POINTS, TileRow, WORDS},
-    memory::Mapped,
     params::{DEGREE, PLANES, TILE_COLUMNS},
-    plaintext,
+    plaintext::Plane,
     ring::{NARROW, Poly},
 };
 
 /// Runs of points in a polynomial, for one prime and for both.
 const LIMB_RUNS: usize = DEGREE / POINTS;
-pub(crate) const RUNS: usize = 2 * LIMB_RUNS;
+pub(super) const RUNS: usize = 2 * LIMB_RUNS;
 /// Slots that are evaluated before they are stored together: 2 MiB, which stays in cache.
 const WRITE_BATCH: usize = 32;
 /// Runs of a slot whose cache lines are fetched together.
 const STORED_RUNS: usize = 64;
 
-pub(crate) struct Matrix {
-    pub(crate) shape: Shape,
+pub(super) struct Matrix {
+    pub(super) shape: Shape,
     /// Each is indexed by run, tile and row.
     planes: Vec<Mapped<TileRow>>,
     /// How many planes each slot reaches.
@@ -33,7 +31,7 @@ pub(crate) struct Matrix {
 }
 
 impl Matrix {
-    pub(crate) fn new(shape: Shape) -> Result<Self, Error> {
+    pub(super) fn new(shape: Shape) -> Result<Self, Error> {
         let length = RUNS * shape.columns() / TILE_COLUMNS * shape.rows();
         let mut slots_by_depth = [0; PLANES + 1];
         slots_by_depth[0] = shape.slots();
@@ -49,7 +47,7 @@ impl Matrix {
     }
 
     /// The planes that some slot reaches. The others are zero throughout.
-    pub(crate) fn depth(&self) -> usize {
+    pub(super) fn depth(&self) -> usize {
         self.slots_by_depth
             .iter()
             .rposition(|&slots| slots > 0)
@@ -57,27 +55,26 @@ impl Matrix {
     }
 
     /// One run of points of one plane, tile by tile.
-    pub(crate) fn tiles(&self, plane: usize, run: usize) -> impl Iterator<Item = &[TileRow]> {
+    pub(super) fn tiles(&self, plane: usize, run: usize) -> impl Iterator<Item = &[TileRow]> {
         let length = self.planes[plane].len() / RUNS;
         self.planes[plane][run * length..][..length].chunks_exact(self.shape.rows())
     }
 
     /// Reads one number from every cache line of the planes in use.
-    pub(crate) fn touch(&self, kernel: Kernel) {
+    pub(super) fn touch(&self, kernel: Kernel) {
         let planes = self.planes[..self.depth()].par_iter();
         let parts = planes.flat_map(|plane| plane.par_chunks(1 << 14));
         parts.for_each(|rows| kernel.touch(rows.as_flattened()));
     }
 
-    /// Replaces the content of distinct slots, which must exist and hold it.
-    pub(crate) fn write(&mut self, kernel: Kernel, slots: &[(u32, Vec<u8>)]) {
+    /// Replaces distinct slots, which must exist.
+    pub(super) fn write(&mut self, kernel: Kernel, slots: &[(u32, Vec<Plane>)]) {
         for batch in slots.chunks(WRITE_BATCH) {
             let evaluated = self.evaluated.par_iter_mut().zip(batch);
-            let depths: Vec<_> = evaluated
-                .map(|(polys, (_, content))| evaluate(kernel, content, polys))
-                .collect();
+            evaluated.for_each(|(polys, (_, planes))| evaluate(kernel, planes, polys));
 
-            let places = batch.iter().zip(depths).map(|(&(slot, _), depth)| {
+            let places = batch.iter().map(|(slot, planes)| {
+                let (slot, depth) = (*slot, planes.len());
                 let before = std::mem::replace(&mut self.depths[slot as usize], depth as u8);
                 self.slots_by_depth[usize::from(before)] -= 1;
                 self.slots_by_depth[depth] += 1;
@@ -119,10 +116,7 @@ impl Matrix {
     }
 }
 
-/// Evaluates all of a slot's planes, and returns how many the content reaches.
-fn evaluate(kernel: Kernel, content: &[u8], polys: &mut [Poly; PLANES]) -> usize {
-    let nonce = NonZeroU64::new(rand::random()).unwrap_or(NonZeroU64::MIN);
-    let planes = plaintext::encode(content, nonce);
+fn evaluate(kernel: Kernel, planes: &[Plane], polys: &mut [Poly; PLANES]) {
     for (plane, poly) in planes.iter().zip(&mut *polys) {
         kernel.plain(plane, &mut poly[0]);
         poly[1] = poly[0];
@@ -131,7 +125,6 @@ fn evaluate(kernel: Kernel, content: &[u8], polys: &mut [Poly; PLANES]) -> usize
         }
     }
     bytemuck::fill_zeroes(&mut polys[planes.len()..]);
-    planes.len()
 }
 
 /// Where a slot lies within each run.

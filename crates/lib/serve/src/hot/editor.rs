@@ -7,7 +7,7 @@ use std::sync::Arc;
 use pdns_wire::{Digest, Entry, HotList, Salt, Timestamp};
 
 use super::steady::{Steady, exception};
-use crate::holdings::List;
+use crate::list::{List, Rank};
 
 /// A shorter list is a private or a trial one, whose clients should not pay for a hot list.
 const LEAST_FOR_AUTO: usize = 1_000;
@@ -28,16 +28,16 @@ const FADE: f32 = 1.0 - HotList::INTERVAL as f32 / 3600.0;
 
 /// How many of the listed names are hot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Size {
+pub enum HotSize {
     /// As many as fit a proxy's default budget.
     Auto,
     /// So many, whatever they cost.
     Names(u32),
 }
 
-impl Size {
+impl HotSize {
     /// The most hot names from a list of `listed`.
-    pub(crate) fn of(self, listed: usize) -> u32 {
+    pub fn of(self, listed: usize) -> u32 {
         match self {
             Self::Auto if listed < LEAST_FOR_AUTO => 0,
             Self::Auto => MOST_FOR_AUTO as u32,
@@ -46,7 +46,7 @@ impl Size {
     }
 }
 
-impl FromStr for Size {
+impl FromStr for HotSize {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -59,8 +59,8 @@ impl FromStr for Size {
 }
 
 /// Makes each version from the one before, with as little change as it can.
-pub struct Editor {
-    size: Size,
+pub struct HotEditor {
+    size: HotSize,
     salt: Salt,
     list: Arc<List>,
     /// In the order in which they get room: a pattern must not go out without its exceptions.
@@ -72,7 +72,7 @@ pub struct Editor {
 /// A name that may be in the hot list.
 struct Place {
     digest: Digest,
-    rank: u32,
+    rank: Rank,
     is_hot: bool,
     /// What stands for a name below a pattern while it has no entry here.
     exception: Option<Entry>,
@@ -82,9 +82,9 @@ struct Place {
     rests_until: Timestamp,
 }
 
-impl Editor {
+impl HotEditor {
     /// An editor that has published nothing.
-    pub fn new(size: Size, salt: Salt) -> Self {
+    pub fn new(size: HotSize, salt: Salt) -> Self {
         Self {
             size,
             salt,
@@ -118,7 +118,7 @@ impl Editor {
         let left = BYTES_PER_VERSION - bytes as i64;
         self.credit = (self.credit + left).min(BURST_BYTES);
         // The margin is what pays the debt back.
-        if self.size != Size::Auto || self.credit >= 0 || left >= BYTES_PER_VERSION / 20 {
+        if self.size != HotSize::Auto || self.credit >= 0 || left >= BYTES_PER_VERSION / 20 {
             return;
         }
         let costly = self.places.iter_mut().filter(|place| place.cost > 0.0);
@@ -139,10 +139,12 @@ impl Editor {
         let known = self.places.drain(..).map(|place| (place.digest, place));
         let mut known: HashMap<_, _> = known.collect();
         let (patterns, exceptions) = list.patterns();
-        let is_special = |rank: &u32| {
+        let is_special = |rank: &Rank| {
             patterns.binary_search(rank).is_ok() || exceptions.binary_search(rank).is_ok()
         };
-        let others = (0..count.min(list.len() as u32)).filter(|rank| !is_special(rank));
+        let others = (0..count.min(list.len() as u32))
+            .map(Rank)
+            .filter(|rank| !is_special(rank));
         let special = exceptions.iter().chain(&patterns).copied();
         for rank in special.filter(|_| count > 0).chain(others) {
             let name = list.name(rank);
@@ -155,7 +157,7 @@ impl Editor {
             self.places.push(Place {
                 digest,
                 rank,
-                is_hot: rank < count || name.is_wildcard(),
+                is_hot: rank.0 < count || name.is_wildcard(),
                 exception: is_exception.then(|| exception(&name, &self.salt)),
                 steady,
                 cost,
@@ -190,7 +192,7 @@ impl Place {
 
     /// By Zipf's law a name's use falls as its rank grows.
     fn cost_per_use(&self) -> f32 {
-        self.cost * (self.rank + 1) as f32
+        self.cost * (self.rank.0 + 1) as f32
     }
 }
 

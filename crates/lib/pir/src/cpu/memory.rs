@@ -9,13 +9,13 @@ use memmap2::MmapMut;
 use crate::Error;
 
 /// A zeroed slice that takes memory only once it is written, on huge pages where there are any.
-pub(crate) struct Mapped<T> {
+pub(super) struct Mapped<T> {
     map: MmapMut,
     item: PhantomData<T>,
 }
 
 impl<T: Pod> Mapped<T> {
-    pub(crate) fn new(length: usize) -> Result<Self, Error> {
+    pub(super) fn new(length: usize) -> Result<Self, Error> {
         let map = MmapMut::map_anon(length.saturating_mul(size_of::<T>()));
         let map = map.map_err(Error::Resources)?;
         // A kernel without huge pages refuses the advice, and Answer is only slower for it.

@@ -1,0 +1,154 @@
+//! Fills the cache from the zone files and the store, and keeps the copies current.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use hickory_proto::rr::Name;
+use pdns_cache::{Cache, Identity};
+use pdns_daemon::{Daemon, StateDir};
+use tokio::task::block_in_place;
+use tokio_util::sync::CancellationToken;
+
+use crate::clock::now;
+use crate::commands::args::Args;
+use crate::holdings::Holdings;
+use crate::metrics::Metrics;
+use crate::replicas::keyring::{Keyring, Shelf};
+use crate::replicas::{cluster::Cluster, identity, store::Store};
+use crate::sources::zone::{Alias, Zones};
+
+/// How often the clock is checked, and the cache's metrics are brought up to date.
+const WATCH_INTERVAL: Duration = Duration::from_millis(100);
+
+pub(super) struct Restored {
+    pub(super) identity: Identity,
+    pub(super) holdings: Arc<Holdings>,
+    pub(super) metrics: Arc<Metrics>,
+    pub(super) keyring: Arc<Keyring>,
+    /// The zone files' names that need a lookup.
+    pub(super) aliases: HashMap<Name, Alias>,
+    store: Store,
+    log_bytes: Option<usize>,
+}
+
+pub(super) async fn restore(
+    args: &Args,
+    state: &StateDir,
+    zones: Zones,
+    cluster: Option<Arc<Cluster>>,
+    daemon: &Daemon,
+) -> Result<Restored> {
+    let (store, stored) = block_in_place(|| Store::open(state.clone()))?;
+    let shelf = block_in_place(|| Shelf::open(state.clone(), args.clients.key_disk))?;
+    let identity = settle_identity(state, stored.clone(), cluster.as_deref()).await?;
+    let cache = Cache::builder(args.cache.cache_size)
+        .identity(identity.clone())
+        .key_memory(args.clients.key_memory.try_into()?)
+        .threads(args.cache.threads.unwrap_or(0).into())
+        .build()
+        .context("cannot make the cache (--cache-size)")?;
+    let metrics = Arc::new(Metrics::new(daemon, cache.max_batch()));
+    let holdings = Holdings::new(cache, metrics.clone(), cluster.is_some());
+    let holdings = Arc::new(holdings.learning(args.pushes.learn as usize));
+
+    let aliases = block_in_place(|| zones.fill(&holdings, now()))?;
+    let has_same_salt = stored.as_ref() == Some(&identity);
+    let log_bytes = has_same_salt.then(|| block_in_place(|| store.restore(&holdings)));
+    let log_bytes = log_bytes.transpose().context("cannot read the store")?;
+    block_in_place(|| holdings.commit())?;
+    let (entries, slots) = (holdings.usage().entries, holdings.layout().slots());
+    tracing::info!(entries, slots, "the cache is loaded");
+    let keyring = Arc::new(Keyring {
+        shelf,
+        cluster,
+        metrics: metrics.clone(),
+    });
+    Ok(Restored {
+        identity,
+        holdings,
+        metrics,
+        keyring,
+        aliases,
+        store,
+        log_bytes,
+    })
+}
+
+impl Restored {
+    /// `again` is cancelled if the server stops only to start anew.
+    pub(super) fn keep(self, daemon: &Daemon, again: &CancellationToken) {
+        let Self {
+            identity,
+            holdings,
+            metrics,
+            keyring,
+            store,
+            log_bytes,
+            ..
+        } = self;
+        let tasks = &daemon.tasks;
+        if let Some(cluster) = keyring.cluster.clone() {
+            let (holdings, identity) = (holdings.clone(), identity.clone());
+            let (connected, again, shutdown) = (
+                metrics.cluster_connected.clone(),
+                again.clone(),
+                daemon.shutdown(),
+            );
+            tasks.spawn("the link to the cluster", async move {
+                cluster.run(&holdings, &identity, &connected).await;
+                if !shutdown.is_cancelled() {
+                    tracing::error!(
+                        "the cluster has another identity; this node starts again to adopt it"
+                    );
+                    again.cancel();
+                    shutdown.cancel();
+                }
+            });
+        }
+        tasks.spawn("the removal of old keys", keyring.sweep());
+
+        let ((running, stop), watched) = (mpsc::channel::<()>(), holdings.clone());
+        let watch = move || {
+            while stop.recv_timeout(WATCH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                // The service reports a slot that cannot be written.
+                let _ = watched.commit();
+            }
+        };
+        tasks.thread("the watch on the clock", watch, || drop(running));
+        let (running, stop) = mpsc::channel();
+        let write = move || {
+            store.keep(
+                &holdings,
+                &identity,
+                log_bytes,
+                &metrics.store_healthy,
+                &stop,
+            )
+        };
+        tasks.thread("the writer of the store", write, || drop(running));
+    }
+}
+
+/// The cluster's identity, else the file's, else the store's copy, else a new one.
+async fn settle_identity(
+    state: &StateDir,
+    stored: Option<Identity>,
+    cluster: Option<&Cluster>,
+) -> Result<Identity> {
+    let filed = identity::load(state)?;
+    let kept = filed.clone().or(stored);
+    let kept = match cluster {
+        Some(cluster) => Some(cluster.identity(kept).await),
+        None => kept,
+    };
+    let identity = kept.unwrap_or_else(Identity::generate);
+    if filed.as_ref() != Some(&identity)
+        && let Err(error) = identity::save(state, &identity)
+    {
+        tracing::error!("{error:#}; clients will have to register again after a restart");
+    }
+    Ok(identity)
+}

@@ -1,0 +1,142 @@
+//! Opens the ports and the control socket, and says when the server is ready.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use pdns_daemon::control::Control;
+use pdns_daemon::{Daemon, StateDir, Tls};
+use pdns_net::Seats;
+use pdns_serve::Service;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+
+use super::replicas::Restored;
+use crate::commands::args::{Args, DEFAULT_LISTEN};
+use crate::commands::{control::Desk, settings::Settings};
+use crate::serve::front::{self, Front};
+use crate::serve::tokens::Tokens;
+use crate::sources::fetch::Fetcher;
+use crate::sources::push::{Intake, Terms};
+
+pub(super) async fn start(
+    args: &Args,
+    Settings { tls, tokens, .. }: Settings,
+    state: &StateDir,
+    restored: &Restored,
+    (fetcher, has_lists): (Arc<Fetcher>, watch::Receiver<bool>),
+    daemon: &Daemon,
+) -> Result<()> {
+    let (tasks, clients) = (&daemon.tasks, &args.clients);
+    let listeners = args.flags.bind_tcp_or(DEFAULT_LISTEN)?;
+    let addresses = listeners.iter().map(TcpListener::local_addr);
+    let addresses = addresses.collect::<Result<Vec<_>, _>>()?;
+    let tls = announce(args, tls, state, &addresses)?;
+    tls.keep_fresh(daemon);
+    if let Some(tokens) = tokens.clone() {
+        tasks.spawn("the reloading of tokens", tokens.follow(daemon.hangups()));
+    }
+
+    let service = service(args, restored, fetcher.clone(), tokens.clone());
+    tasks.spawn("the answering of queries", service.clone().run());
+    let front = Arc::new(Front {
+        server: front::server(&tls.tls13_server_config()),
+        service: service.clone(),
+        metrics: restored.metrics.clone(),
+        seats: Seats::new(
+            clients.max_connections.get(),
+            clients.connections_per_address.get(),
+        ),
+        balancers: clients.proxy_from.clone(),
+        shutdown: daemon.shutdown(),
+    });
+    for listener in listeners {
+        tasks.serve("a listener", front.clone().serve(listener));
+    }
+
+    let (name, started) = (args.name.clone(), Instant::now());
+    let desk = Arc::new(Desk {
+        fetcher,
+        tokens,
+        tls,
+        name,
+        addresses,
+        started,
+    });
+    match Control::bind(state.path()).await {
+        Ok(control) => tasks.spawn(
+            "the control socket",
+            control.serve(move |line| desk.clone().reply(line)),
+        ),
+        Err(error) => tracing::warn!("the commands `status` and `entry` will not work: {error:#}"),
+    }
+    tokio::spawn(become_ready(daemon.clone(), has_lists, service));
+    Ok(())
+}
+
+fn service(
+    args: &Args,
+    restored: &Restored,
+    fetcher: Arc<Fetcher>,
+    tokens: Option<Arc<Tokens>>,
+) -> Service {
+    let terms = Terms {
+        trusted: args.pushes.trusted_sender.clone(),
+        pushes_per_second: args.pushes.push_rate,
+        stranger_names_per_minute: args.pushes.stranger_rate,
+        delay: args.pushes.push_delay,
+    };
+    let service = (restored.holdings.service(args.cache.hot))
+        .max_waiting(args.clients.max_waiting)
+        .keys_per_hour(args.clients.keys_per_hour)
+        .key_store(restored.keyring.clone())
+        .intake(Arc::new(Intake::new(fetcher, &restored.identity, terms)));
+    match tokens {
+        Some(tokens) => service
+            .private(move |headers| tokens.admit(headers))
+            .build(),
+        None => service.build(),
+    }
+}
+
+/// Logs where the server listens. If it has no certificate, makes one and says how to trust it.
+fn announce(
+    args: &Args,
+    tls: Option<Tls>,
+    state: &StateDir,
+    addresses: &[SocketAddr],
+) -> Result<Tls> {
+    addresses
+        .iter()
+        .for_each(|address| tracing::info!(%address, "listening"));
+    if let Some(tls) = tls {
+        return Ok(tls);
+    }
+    let (tls, address) = (Tls::self_made(state, &args.name)?, addresses[0]);
+    let host = if args.name.contains(':') {
+        format!("[{}]", args.name)
+    } else {
+        args.name.clone()
+    };
+    let at = if address.ip().is_unspecified() {
+        String::new()
+    } else {
+        format!("={}", address.ip())
+    };
+    let command = format!(
+        "pdns-proxy --server https://{host}:{}{at} --pin {}",
+        address.port(),
+        tls.pin()?
+    );
+    tracing::info!("the certificate is self-made; connect with: {command}");
+    Ok(tls)
+}
+
+async fn become_ready(daemon: Daemon, mut has_lists: watch::Receiver<bool>, service: Service) {
+    if has_lists.wait_for(|&has| has).await.is_ok() {
+        service.ready().await;
+        daemon.set_ready(true);
+        tracing::info!("ready");
+    }
+}
