@@ -122,6 +122,10 @@ fn resolver(upstream: SocketAddr) -> Result<TokioResolver> {
     Ok(builder.build()?)
 }
 
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but is light to build"
+)]
 fn acceptor(chain: &str, key: &str) -> Result<TlsAcceptor> {
     let chain = CertificateDer::pem_file_iter(chain)?.collect::<Result<_, _>>()?;
     let mut config = ServerConfig::builder_with_provider(ring::default_provider().into())

@@ -19,12 +19,6 @@ pub use commands::main;
 #[cfg(fuzzing)]
 #[allow(missing_docs)]
 pub mod fuzz {
-    pub fn proxy_header(mut bytes: &[u8]) {
-        let _ = futures_util::FutureExt::now_or_never(
-            crate::serve::proxy_header::read_proxy_header(&mut bytes),
-        );
-    }
-
     pub fn stored_records(bytes: &[u8]) {
         crate::holdings::Record::read_all(bytes);
     }

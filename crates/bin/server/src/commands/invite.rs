@@ -6,15 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use pdns_daemon::Tls;
 use pdns_https::Endpoint;
-use pdns_net::Link;
-use pdns_net::default_source;
+use pdns_net::{Link, default_source};
 use pdns_recursor::is_public;
 use serde::{Deserialize, Serialize};
 
 use crate::serve::tokens;
-
-/// As many as a proxy tries.
-const MAX_ADDRESSES: usize = 8;
 
 #[derive(clap::Args)]
 #[group(id = "invitation")]
@@ -123,8 +119,9 @@ impl Request {
             "a link has one port; give each --address the same"
         );
         ensure!(
-            self.address.len() <= MAX_ADDRESSES,
-            "a link holds at most {MAX_ADDRESSES} addresses"
+            self.address.len() <= Endpoint::MAX_ADDRESSES,
+            "a link holds at most {} addresses",
+            Endpoint::MAX_ADDRESSES
         );
         // Beside the best, those that anyone can reach, such as one for IPv6.
         let others = listeners.iter().skip(1).map(|(it, _)| it);

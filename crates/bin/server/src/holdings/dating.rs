@@ -37,7 +37,7 @@ impl Holdings {
             written.map(|written| super::steps::lead(written, now())),
         ) {
             (Record::Held(entry, origin), Some(Some(seconds))) => {
-                self.metrics.entries_ahead.inc();
+                self.metrics.entries_dated_ahead.inc();
                 Record::Held(entry.backdated(seconds), origin)
             }
             (record @ Record::Held(..), None) => {

@@ -35,7 +35,7 @@ impl Holdings {
     /// Forgets the learned names and candidates whose time is over.
     pub(crate) fn age_learned(&self) {
         let lapsed = self.learning.lock().age(now());
-        self.metrics.lapses.inc_by(lapsed as u64);
+        self.metrics.lapsed_names.inc_by(lapsed as u64);
     }
 
     pub(crate) fn learns(&self) -> bool {

@@ -8,12 +8,12 @@ use ipnet::IpNet;
 use pdns_net::https::{Server, ServerLimits};
 use pdns_net::{Seats, accept_each};
 use pdns_serve::Service;
+use proxy_header::{ParseConfig, io::ProxiedStream};
 use rustls::ServerConfig;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::proxy_header::read_proxy_header;
 use crate::metrics::Metrics;
 
 /// A page's worth of lookups at once.
@@ -57,19 +57,17 @@ impl Front {
     }
 
     /// `None` if the connection was refused.
-    async fn connection(&self, mut stream: TcpStream, mut client: IpAddr) -> Option<()> {
-        if self
-            .balancers
-            .iter()
-            .any(|balancer| balancer.contains(&client))
-        {
-            let _seat = self.seats.take(client.into())?;
-            let named = timeout(PROXY_HEADER_DEADLINE, read_proxy_header(&mut stream))
-                .await
-                .ok()?
-                .ok()?;
-            client = named.unwrap_or(client);
-        }
+    async fn connection(&self, stream: TcpStream, peer: IpAddr) -> Option<()> {
+        let stream = if self.balancers.iter().any(|it| it.contains(&peer)) {
+            let _seat = self.seats.take(peer.into())?;
+            let header = ProxiedStream::create_from_tokio(stream, ParseConfig::default());
+            timeout(PROXY_HEADER_DEADLINE, header).await.ok()?.ok()?
+        } else {
+            ProxiedStream::unproxied(stream)
+        };
+        // A balancer's own connection, such as a probe, names nobody.
+        let named = stream.proxy_header().proxied_address();
+        let client = named.map_or(peer, |named| named.source.ip());
         let _seat = self.seats.take(client.into())?;
         let (service, open) = (self.service.clone(), &self.metrics.connections);
         let server = self.server.clone();

@@ -1,5 +1,4 @@
 //! Who may connect and ask. What they ask for is `pdns-serve`'s to answer.
 
 pub(crate) mod front;
-pub(crate) mod proxy_header;
 pub(crate) mod tokens;

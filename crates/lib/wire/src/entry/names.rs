@@ -2,6 +2,7 @@
 
 use crate::Error;
 use crate::codec::{MAX_LABEL_BYTES, MAX_NAME_BYTES, Reader, put_varint};
+use crate::labels::suffixes;
 
 /// Numbers below this are the lengths of labels; the others point into the table.
 const FIRST_POINTER: usize = MAX_LABEL_BYTES + 1;
@@ -52,11 +53,4 @@ impl NameTable {
         let new = suffixes(name).take_while(|suffix| name.len() - suffix.len() < spelled);
         self.0.extend(new.map(<[u8]>::to_vec));
     }
-}
-
-fn suffixes(name: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::successors(Some(name), |name| match name.first()? {
-        0 => None,
-        &length => name.get(1 + usize::from(length)..),
-    })
 }

@@ -13,7 +13,6 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use parking_lot::RwLock;
 use pdns_cache::Identity;
 use pdns_daemon::StateDir;
 use pdns_wire::Timestamp;
@@ -51,7 +50,7 @@ const LEAST_LOG_BYTES: usize = 4 << 20;
 pub(crate) struct Store {
     state: StateDir,
     /// Absent while the file cannot be written.
-    database: RwLock<Option<Database>>,
+    database: Option<Database>,
 }
 
 /// A rewrite of the log that is under way.
@@ -95,17 +94,12 @@ impl Store {
         let identity = meta
             .get("identity")
             .and_then(|bytes| identity::decode(bytes).ok().flatten());
-        let store = Self {
-            state,
-            database: RwLock::new(database),
-        };
-        Ok((store, identity))
+        Ok((Self { state, database }, identity))
     }
 
     /// Replays the log into the cache, and returns the log's size.
     pub(crate) fn restore(&self, holdings: &Holdings) -> Result<usize> {
-        let database = self.database.read();
-        let Some(database) = database.as_ref() else {
+        let Some(database) = &self.database else {
             return Ok(0);
         };
         let (mut bytes, mut clock) = (0, Timestamp::default());
@@ -135,7 +129,7 @@ impl Store {
     /// Writes changes until the sender of `stop` is gone, and once more.
     /// `log_bytes` is what [`restore`](Self::restore) returned, or `None` if the log must be replaced.
     pub(crate) fn keep(
-        &self,
+        mut self,
         holdings: &Holdings,
         identity: &Identity,
         mut log_bytes: Option<usize>,
@@ -172,10 +166,9 @@ impl Store {
                 .map(|(before, more)| before + more);
             if !healthy {
                 // redb refuses all work after an I/O error until it is opened again.
-                (rewrite, *self.database.write()) = (None, None);
+                (rewrite, self.database) = (None, None);
             }
             if closing {
-                *self.database.write() = None;
                 return;
             }
             let pause = if healthy {
@@ -189,18 +182,17 @@ impl Store {
 
     /// One transaction. Returns the bytes added to the log.
     fn write(
-        &self,
+        &mut self,
         holdings: &Holdings,
         identity: &Identity,
         rewrite: &mut Option<Rewrite<'_>>,
     ) -> Result<usize, redb::Error> {
         let now = holdings.watch_clock();
         let changed = holdings.take_changes(Follower::Store);
-        if self.database.read().is_none() {
-            *self.database.write() = Some(open_or_begin(&self.state)?.0);
-        }
-        let database = self.database.read();
-        let database = database.as_ref().ok_or(redb::Error::DatabaseClosed)?;
+        let database = match &mut self.database {
+            Some(database) => database,
+            closed => closed.insert(open_or_begin(&self.state)?.0),
+        };
         if changed.is_empty() && rewrite.is_none() {
             return Ok(0);
         }

@@ -35,7 +35,7 @@ fn open(folder: &tempfile::TempDir) -> Store {
 #[tokio::test]
 async fn a_rewrite_shrinks_the_log_to_the_latest_entries() {
     let (folder, identity) = (tempfile::tempdir().unwrap(), Identity::generate());
-    let (store, first) = (open(&folder), Holdings::small(&identity));
+    let (mut store, first) = (open(&folder), Holdings::small(&identity));
     let mut written = 0;
     for round in 0..10 {
         (0..50).for_each(|number| first.change(&record(&identity, number, round)).unwrap());
@@ -61,7 +61,7 @@ async fn a_rewrite_shrinks_the_log_to_the_latest_entries() {
 #[tokio::test]
 async fn entries_written_under_a_clock_that_was_ahead_are_mended_once_at_every_start() {
     let (folder, identity) = (tempfile::tempdir().unwrap(), Identity::generate());
-    let store = open(&folder);
+    let mut store = open(&folder);
     store
         .write(
             &Holdings::small(&identity),
@@ -77,13 +77,7 @@ async fn entries_written_under_a_clock_that_was_ahead_are_mended_once_at_every_s
         ..Batches::default()
     };
     batches.add(&record_at(&identity, 0, 0, batches.now));
-    let transaction = store
-        .database
-        .read()
-        .as_ref()
-        .unwrap()
-        .begin_write()
-        .unwrap();
+    let transaction = store.database.as_ref().unwrap().begin_write().unwrap();
     transaction
         .open_table(LOG)
         .unwrap()
@@ -110,8 +104,8 @@ async fn entries_written_under_a_clock_that_was_ahead_are_mended_once_at_every_s
 #[tokio::test]
 async fn a_file_that_a_full_disk_left_without_a_header_does_not_stop_later_writes() {
     let (folder, identity) = (tempfile::tempdir().unwrap(), Identity::generate());
-    let (store, holdings) = (open(&folder), Holdings::small(&identity));
-    *store.database.write() = None;
+    let (mut store, holdings) = (open(&folder), Holdings::small(&identity));
+    store.database = None;
     std::fs::write(folder.path().join(FILE), vec![0; 1 << 20]).unwrap();
 
     holdings.change(&record(&identity, 0, 0)).unwrap();

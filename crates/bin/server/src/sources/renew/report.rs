@@ -60,10 +60,10 @@ impl Report {
 
     pub(super) fn publish(&mut self, metrics: &Metrics, crew: &Crew) {
         let (tried, overdue, now) = (crew.tried(), crew.overdue(), Instant::now());
-        metrics.held_up.set(crew.held_up() as i64);
-        metrics.listed.set(self.names as i64);
-        metrics.tried.set(tried as i64);
-        metrics.overdue.set(overdue as i64);
+        metrics.held_up_names.set(crew.held_up() as i64);
+        metrics.listed_names.set(self.names as i64);
+        metrics.tried_names.set(tried as i64);
+        metrics.overdue_names.set(overdue as i64);
         if self.warming && tried == self.names {
             self.warming = false;
             tracing::info!(
