@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use http_body_util::{BodyExt, Full};
 use pdns_serve::Service;
 use pdns_serve::cache::wire::hickory_proto::rr::Name;
 use pdns_serve::cache::wire::http::{KEY_TYPE, KEYS_PATH, QUERY_PATH, QUERY_TYPE};
@@ -15,7 +16,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     );
     let post = async |path, media_type, body: &[u8]| {
         let request = http::Request::post(path).header("content-type", media_type);
-        let request = request.body(http_body_util::Full::from(body.to_vec()))?;
+        let request = request.body(Full::from(body.to_vec()).map_err(|never| match never {}))?;
         Ok::<_, http::Error>(service.respond([127, 0, 0, 1].into(), request).await)
     };
 

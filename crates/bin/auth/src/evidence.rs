@@ -215,7 +215,13 @@ mod tests {
             outcome,
         );
         let layout = manifest(&second).layout.id();
-        let header = SlotHeader::new(layout, 0, BootId::from_millis(boot), at(1500), at(evicted));
+        let header = SlotHeader::new(
+            layout,
+            pdns_wire::SlotIndex(0),
+            BootId::from_millis(boot),
+            at(1500),
+            at(evicted),
+        );
         Evidence {
             name,
             acknowledgement: promise.sign(&first),

@@ -15,15 +15,14 @@ mod ask;
 pub mod dnscrypt;
 mod error;
 pub mod framing;
-mod limit;
 pub mod link;
 mod listen;
 
 pub use ask::*;
 pub use error::Error;
-pub use limit::{Rate, RateLimiter};
 pub use link::{Link, LinkError};
 pub use listen::*;
+pub use pdns_https::limit::*;
 
 /// The cryptography behind the servers' side of TLS: the same as behind the clients'.
 #[allow(deprecated)]

@@ -4,6 +4,8 @@
 //! Another protocol over TLS can use the same parts: [`Endpoint::without_scheme`],
 //! [`Dialer::dial`] and [`Trust::tls_config`].
 //!
+//! The other end of the connection has its [`limit`]s here, which `pdns-serve` applies.
+//!
 //! No error holds a domain name that was looked up, so all may be logged.
 
 mod connection;
@@ -12,6 +14,7 @@ mod endpoint;
 mod error;
 mod gather;
 mod http1;
+pub mod limit;
 mod message;
 pub mod nat64;
 mod race;

@@ -37,4 +37,5 @@ pub use hooks::{Event, Intake, KeyStore};
 pub use hot::{HotEditor, HotSize};
 pub use list::{List, Rank};
 pub use pdns_cache as cache;
+pub use routes::Body;
 pub use service::{Builder, Service};

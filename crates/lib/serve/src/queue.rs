@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
 use pdns_cache::{Accepted, Cache, Error};
-use pdns_net::ClientPrefix;
+use pdns_https::limit::ClientPrefix;
 use pdns_wire::KeyId;
 use tokio::sync::oneshot;
 use tokio::task::{JoinSet, spawn_blocking};

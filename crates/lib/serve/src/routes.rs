@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use pdns_cache::{Cache, Error};
-use pdns_net::{ClientPrefix, Rate, RateLimiter, Seats};
+use pdns_https::limit::{ClientPrefix, Rate, RateLimiter, Seats};
 use pdns_wire::http::*;
 use pdns_wire::{Manifest, NameBatch, Push, QueryMessage};
 use tokio::time::timeout;
@@ -65,15 +64,10 @@ pub(crate) struct Routes {
     recall_rate: RateLimiter<ClientPrefix>,
 }
 
-pub(crate) trait Body:
-    hyper::body::Body<Data = Bytes, Error: std::error::Error + Send + Sync + 'static>
-{
-}
+/// A request's body as hyper gives it, or wrapped.
+pub trait Body: hyper::body::Body<Data = Bytes, Error = hyper::Error> {}
 
-impl<B: hyper::body::Body<Data = Bytes, Error: std::error::Error + Send + Sync + 'static>> Body
-    for B
-{
-}
+impl<B: hyper::body::Body<Data = Bytes, Error = hyper::Error>> Body for B {}
 
 type Served = Result<Response<Bytes>, Refusal>;
 
@@ -272,9 +266,9 @@ fn expect_type<B>(request: Request<B>, wanted: &str) -> Result<B, Refusal> {
 }
 
 async fn read(body: impl Body, limit: usize) -> Result<Bytes, Refusal> {
-    let status = match timeout(BODY_DEADLINE, Limited::new(body, limit).collect()).await {
-        Ok(Ok(body)) => return Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => StatusCode::PAYLOAD_TOO_LARGE,
+    let status = match timeout(BODY_DEADLINE, pdns_https::read_body(body, limit)).await {
+        Ok(Ok(body)) => return Ok(body),
+        Ok(Err(pdns_https::Error::TooLarge(_))) => StatusCode::PAYLOAD_TOO_LARGE,
         Ok(Err(_)) => StatusCode::BAD_REQUEST,
         Err(_) => StatusCode::REQUEST_TIMEOUT,
     };

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response};
 use http_body_util::Full;
-use hyper::body::{Body, Incoming};
+use hyper::body::Incoming;
 use hyper::service::service_fn;
 use pdns_cache::Cache;
 use pdns_wire::Manifest;
@@ -19,7 +19,7 @@ use crate::hot::{Hot, HotSize};
 use crate::keys::Keys;
 use crate::list::List;
 use crate::queue::Queue;
-use crate::routes::{Admits, Parts, Routes};
+use crate::routes::{Admits, Body, Parts, Routes};
 
 /// The resolver's side of the protocol. Its clones are cheap.
 #[derive(Clone)]
@@ -171,10 +171,7 @@ impl Service {
     }
 
     /// The response to one request of `client`, whose address the limits apply to.
-    pub async fn respond<B>(&self, client: IpAddr, request: Request<B>) -> Response<Bytes>
-    where
-        B: Body<Data = Bytes, Error: std::error::Error + Send + Sync + 'static>,
-    {
+    pub async fn respond(&self, client: IpAddr, request: Request<impl Body>) -> Response<Bytes> {
         self.0.respond(client, request).await
     }
 

@@ -70,22 +70,9 @@ impl Front {
         let client = named.map_or(peer, |named| named.source.ip());
         let _seat = self.seats.take(client.into())?;
         let (service, open) = (self.service.clone(), &self.metrics.connections);
-        let server = self.server.clone();
-        let handler = move |request: http::Request<_>| {
-            let (service, server) = (service.clone(), server.clone());
-            async move {
-                // SHIM
-                let request = request.map(|body| {
-                    http_body_util::StreamBody::new(futures_util::stream::once(async move {
-                        server
-                            .body(body, 4 << 20)
-                            .await
-                            .map(hyper::body::Frame::data)
-                            .map_err(|_| std::fmt::Error)
-                    }))
-                });
-                service.respond(client, request).await
-            }
+        let handler = move |request| {
+            let service = service.clone();
+            async move { service.respond(client, request).await }
         };
         open.inc();
         (self

@@ -8,7 +8,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::seats::Seats;
+use crate::Seats;
 
 /// When `accept` fails the process is out of files, and retrying at once would spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);

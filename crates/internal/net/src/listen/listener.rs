@@ -8,7 +8,7 @@ use pdns_dns::Protocol;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::seats::Seats;
+use crate::Seats;
 
 /// Who sent a query, and how.
 #[derive(Clone, Copy, Debug)]

@@ -1,4 +1,4 @@
-//! Listeners. One loop accepts for all of them, and one type says who counts as one client.
+//! Listeners. One loop accepts for all of them.
 
 mod accept;
 mod bind;
@@ -7,7 +7,6 @@ pub mod https;
 mod listener;
 pub mod plain_http;
 mod preface;
-mod seats;
 mod stream;
 mod udp;
 
@@ -15,4 +14,3 @@ pub use accept::{Accept, accept_each, accept_seated};
 pub use bind::{Port, bind_plain, bind_tcp};
 pub use listener::{Handler, Immediate, Limits, Listener, Peer};
 pub use preface::{Preface, channel_binding};
-pub use seats::{ClientPrefix, Seat, Seats};

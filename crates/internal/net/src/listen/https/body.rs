@@ -1,10 +1,11 @@
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, header};
 use http_body_util::BodyExt;
-use hyper::body::{Body as _, Incoming};
-use pdns_https::{Error, read_body};
+use hyper::body::{Body as _, Frame, Incoming};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
@@ -28,14 +29,22 @@ impl Body {
     pub(super) fn new(incoming: Incoming) -> Self {
         Self((!incoming.is_end_stream()).then_some(incoming))
     }
+}
 
-    pub(super) async fn read(mut self, limit: usize) -> Result<Bytes, Error> {
+impl hyper::body::Body for Body {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         let Some(incoming) = &mut self.0 else {
-            return Ok(Bytes::new());
+            return Poll::Ready(None);
         };
-        let bytes = read_body(incoming, limit).await?;
-        self.0 = None;
-        Ok(bytes)
+        let frame = ready!(Pin::new(incoming).poll_frame(context));
+        self.0.take_if(|_| frame.is_none());
+        Poll::Ready(frame)
     }
 }
 

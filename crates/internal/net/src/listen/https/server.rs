@@ -21,9 +21,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::body::Body;
 use super::unsent::Unsent;
+use crate::Seats;
 use crate::listen::accept::accept_seated;
 use crate::listen::preface::{Acceptor, Preface};
-use crate::listen::seats::Seats;
 
 /// Fits a DoH GET of any real query.
 pub(crate) const MAX_HEADER_BYTES: u32 = 16 << 10;
@@ -186,7 +186,7 @@ impl Server {
 
     /// Reads a request's body of at most `limit` bytes, or gives the status to refuse it with.
     pub async fn body(&self, body: Body, limit: usize) -> Result<Bytes, StatusCode> {
-        match timeout(self.limits.body, body.read(limit)).await {
+        match timeout(self.limits.body, pdns_https::read_body(body, limit)).await {
             Ok(Ok(bytes)) => Ok(bytes),
             Ok(Err(Error::TooLarge(_))) => Err(StatusCode::PAYLOAD_TOO_LARGE),
             Ok(Err(_)) => Err(StatusCode::BAD_REQUEST),
