@@ -55,11 +55,8 @@ pub(crate) async fn server(args: &InspectArgs, flags: &Flags) -> Result<String> 
     };
     Ok(if args.policy {
         let advice = "# Compare it with the measurements of software that you trust.";
-        format!(
-            "# What {place} ran when it was inspected.\n{advice}\n{}{}",
-            caveat("# "),
-            Policy::accepting(&testimony)
-        )
+        let (caveat, policy) = (caveat("# "), Policy::accepting(&testimony));
+        format!("# What {place} ran when it was inspected.\n{advice}\n{caveat}{policy}")
     } else if args.json {
         let mut object = to_json(platform);
         object["claims"] = json!(claims.all());
@@ -76,21 +73,14 @@ pub(crate) fn report(args: &VerifyArgs) -> Result<String> {
     let report = text::read_bytes(&args.report, MAX_FILE_BYTES)?;
     let collateral = text::read(&args.collateral, MAX_FILE_BYTES)?;
     let at = args.at.unwrap_or_else(SystemTime::now);
-    let platform = Vendors::default()
-        .verify(args.kind, &report, collateral.as_bytes(), at)
-        .with_context(|| {
-            format!(
-                "{} does not verify with {}",
-                args.report.display(),
-                args.collateral.display()
-            )
-        })?;
+    let platform = Vendors::default().verify(args.kind, &report, collateral.as_bytes(), at);
+    let (report, collateral) = (args.report.display(), args.collateral.display());
+    let platform =
+        platform.with_context(|| format!("{report} does not verify with {collateral}"))?;
+    let data = &platform.data;
     Ok(match args.json {
         true => format!("{}\n", to_json(&platform)),
-        false => format!(
-            "{platform}data      {}\n\nThe report is genuine.\n",
-            platform.data
-        ),
+        false => format!("{platform}data      {data}\n\nThe report is genuine.\n"),
     })
 }
 

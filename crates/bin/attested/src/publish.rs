@@ -22,12 +22,8 @@ pub(crate) fn public_key(path: &Path) -> Result<String> {
 
 pub(crate) fn references(args: &SignArgs) -> Result<String> {
     let key = read_key(&args.key)?;
-    let policy = args
-        .policies
-        .iter()
-        .try_fold(Policy::default(), |all, path| {
-            Policy::load(path).map(|one| all.or(one))
-        })?;
+    let add = |all: Policy, path| Policy::load(Path::new(path)).map(|one| all.or(one));
+    let policy = args.policies.iter().try_fold(Policy::default(), add)?;
     // The time numbers them, so the publisher keeps no count that could be lost.
     let now = SystemTime::now();
     let number = now
@@ -46,10 +42,7 @@ fn create_key(path: &Path) -> Result<()> {
 }
 
 fn read_key(path: &Path) -> Result<SigningKey> {
-    SigningKey::from_pem(&text::read(path, MAX_KEY_BYTES)?).with_context(|| {
-        format!(
-            "{} is no key from `pdns-attested publisher`",
-            path.display()
-        )
-    })
+    let (key, path) = (text::read(path, MAX_KEY_BYTES)?, path.display());
+    SigningKey::from_pem(&key)
+        .with_context(|| format!("{path} is no key from `pdns-attested publisher`"))
 }

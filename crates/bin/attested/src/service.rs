@@ -28,11 +28,8 @@ const CHECK_TIME: Duration = Duration::from_secs(10);
 
 pub(crate) async fn run(args: &Args, own: &ServiceArgs) -> Result<()> {
     let starting = Starting::new()?;
-    ensure!(
-        own.watch.len() <= List::MAX_VERDICTS,
-        "--watch takes at most {} servers",
-        List::MAX_VERDICTS
-    );
+    let (watched, most) = (own.watch.len(), List::MAX_VERDICTS);
+    ensure!(watched <= most, "--watch takes at most {most} servers");
     let dialer = inspect::dialer(&args.flags)?;
     let (references, trust) = (
         read(&own.references, own.publisher, 0)?,
@@ -41,17 +38,10 @@ pub(crate) async fn run(args: &Args, own: &ServiceArgs) -> Result<()> {
     let Some((daemon, tls, prover)) = start(starting, args, Claims::new(Role::Service))? else {
         return Ok(());
     };
-    let server = https::Server::with_preface(
-        &tls.server_config(),
-        ServerLimits::default(),
-        Some(prover.clone()),
-    );
+    let (config, limits) = (tls.server_config(), ServerLimits::default());
+    let server = https::Server::with_preface(&config, limits, Some(prover.clone()));
     let (published, list) = watch::channel(None);
-    let served = daemon.metric(
-        "attested_lists",
-        "Lists given out",
-        Counter::<u64>::default(),
-    );
+    let served: Counter = daemon.metric("attested_lists", "Lists given out", Counter::default());
     let handler = move |_, request| {
         let response = respond(&request, list.borrow().clone());
         served.inc_by(response.status().is_success().into());
@@ -120,15 +110,11 @@ struct Watched {
 
 impl Editor {
     async fn run(mut self, published: watch::Sender<Option<Bytes>>, daemon: Daemon) {
-        let verdicts = daemon.metric(
-            "attested_verdicts",
-            "Servers that the list vouches for",
-            Gauge::<i64>::default(),
-        );
-        let expiry = daemon.metric(
+        let gauge = |name, help| daemon.metric(name, help, Gauge::<i64>::default());
+        let verdicts = gauge("attested_verdicts", "Servers that the list vouches for");
+        let expiry = gauge(
             "attested_references_expiry_seconds",
             "When the references expire, in Unix time",
-            Gauge::<i64>::default(),
         );
         let (mut hangups, interval) = (daemon.hangups(), self.lifetime / LISTS_IN_A_LIFETIME);
         for number in 1.. {
@@ -143,13 +129,8 @@ impl Editor {
             let passed = Vec::from_iter(join_all(checks).await.into_iter().flatten());
 
             let is_in_force = references.check_time(began).is_ok();
-            let list = List::sign(
-                references,
-                &passed,
-                number,
-                began + self.lifetime,
-                self.prover.key(),
-            );
+            let expires = began + self.lifetime;
+            let list = List::sign(references, &passed, number, expires, self.prover.key());
             published.send_replace(is_in_force.then(|| list.into()));
             daemon.set_ready(is_in_force);
             verdicts.set(passed.len() as i64);

@@ -53,13 +53,8 @@ impl Datagrams {
             }
             let id =
                 std::iter::repeat_with(rand::random::<u16>).find(|id| !waiting.contains_key(id))?;
-            waiting.insert(
-                id,
-                Waiter {
-                    reply,
-                    since: Instant::now(),
-                },
-            );
+            let since = Instant::now();
+            waiting.insert(id, Waiter { reply, since });
             id
         };
         query[..2].copy_from_slice(&id.to_be_bytes());

@@ -53,12 +53,8 @@ pub(crate) fn for_client(
 ) -> Option<Vec<u8>> {
     let challenge = challenge.map(|challenge| challenge.to_vec());
     let extra = challenge.as_deref().map(|data| (Challenge::CODE, data));
-    let options = || {
-        reply
-            .options()
-            .filter(|(code, _)| *code != Packet::PADDING)
-            .chain(extra)
-    };
+    let kept = || reply.options().filter(|(code, _)| *code != Packet::PADDING);
+    let options = || kept().chain(extra);
     let unpadded = reply.with_options(options())?;
     if !pad {
         return Some(unpadded);

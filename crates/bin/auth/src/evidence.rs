@@ -71,11 +71,8 @@ impl Evidence {
             "it has format version {}; upgrade pdns-auth",
             file.version
         );
-        let bytes = |field: &str| {
-            BASE64
-                .decode(field.as_bytes())
-                .context("a field is not base64")
-        };
+        let decode = |field: &str| BASE64.decode(field.as_bytes());
+        let bytes = |field: &str| decode(field).context("a field is not base64");
         let manifest = |value: serde_json::Value| Manifest::parse(value.to_string().as_bytes());
         Ok(Self {
             name: Name::from_bytes(&bytes(&file.name)?)?,
@@ -161,11 +158,8 @@ pub(crate) fn check(files: &[PathBuf], manifest: Option<&Path>) -> Result<()> {
             }
         }
     }
-    ensure!(
-        invalid == 0,
-        "{invalid} of {} files prove nothing",
-        files.len()
-    );
+    let all = files.len();
+    ensure!(invalid == 0, "{invalid} of {all} files prove nothing");
     Ok(())
 }
 

@@ -27,11 +27,8 @@ impl Handler for DatagramFront {
     type Session = ();
 
     fn answer_now(&self, query: &[u8], peer: Peer, reply: &mut Vec<u8>) -> Immediate {
-        let is_over = |limiter: &RateLimiter<_>| {
-            limiter
-                .check(peer.address.ip().into(), Instant::now())
-                .is_err()
-        };
+        let client = peer.address.ip().into();
+        let is_over = |limiter: &RateLimiter<_>| limiter.check(client, Instant::now()).is_err();
         match screen(query, reply, &self.metrics) {
             Ok(query) if self.limiter.as_ref().is_some_and(is_over) => {
                 self.metrics.queries.count("over_rate");

@@ -76,14 +76,13 @@ impl Pushers {
         let host = request.host.to_ascii();
         let named = |pusher: &&Arc<Pusher>| {
             let listed = pusher.resolver.endpoint();
-            listed.port() == request.address.port()
-                && listed
-                    .address()
-                    .is_none_or(|address| address == request.address.ip())
-                && (listed
-                    .host()
-                    .eq_ignore_ascii_case(host.trim_end_matches('.'))
-                    || listed.host().parse() == Ok(request.address.ip()))
+            let (port, ip) = (request.address.port(), request.address.ip());
+            let is_named = listed
+                .host()
+                .eq_ignore_ascii_case(host.trim_end_matches('.'));
+            listed.port() == port
+                && listed.address().is_none_or(|address| address == ip)
+                && (is_named || listed.host().parse() == Ok(ip))
         };
         self.0.iter().find(named).cloned()
     }
@@ -148,19 +147,14 @@ impl Pusher {
         responses
             .first()
             .context("the backend gave no authoritative answer")?;
-        Ok(self
-            .resolver
-            .push(&Push::new(name.clone(), responses)?)
-            .await?)
+        let push = Push::new(name.clone(), responses)?;
+        Ok(self.resolver.push(&push).await?)
     }
 
     async fn fetch(&self, name: &Name, kind: RecordType) -> Option<Message> {
         let query = message::query(name, kind, Some(message::UDP_PAYLOAD));
-        let reply = self
-            .shared
-            .backend
-            .exchange(&message::encode(&query).ok()?)
-            .await?;
+        let bytes = message::encode(&query).ok()?;
+        let reply = self.shared.backend.exchange(&bytes).await?;
         Packet::parse(&reply).filter(is_authoritative)?;
         message::decode_reply(&reply, &query).ok()
     }

@@ -124,11 +124,8 @@ impl Wish {
             Ok(receipt) => match receipt.acknowledgement.outcome {
                 Outcome::Stored(expires) => {
                     let seconds = expires.since(receipt.acknowledgement.issued).max(1);
-                    (
-                        "stored",
-                        Some(Arc::new(receipt)),
-                        Duration::from_secs(seconds.into()),
-                    )
+                    let lifetime = Duration::from_secs(seconds.into());
+                    ("stored", Some(Arc::new(receipt)), lifetime)
                 }
                 _ => ("refused", None, REST),
             },
@@ -138,10 +135,8 @@ impl Wish {
             }
         };
         let now = Instant::now();
-        pusher
-            .ledger
-            .lock()
-            .record(name, promise, now + lifetime, now);
+        let until = now + lifetime;
+        pusher.ledger.lock().record(name, promise, until, now);
         pusher.shared.metrics.pushes.count(outcome);
     }
 

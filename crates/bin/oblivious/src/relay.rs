@@ -67,16 +67,12 @@ impl Relay {
             .filter(|path| path.starts_with('/'))
             .ok_or(StatusCode::BAD_REQUEST)?;
         let target = self.target(&host, Some(&path))?;
-        let onward = Request::post(
-            target
-                .endpoint()
-                .uri(&path)
-                .or(Err(StatusCode::BAD_REQUEST))?,
-        )
-        .header(header::CONTENT_TYPE, ODOH_HTTP_HEADER)
-        .header(header::ACCEPT, ODOH_HTTP_HEADER)
-        .body(sealed_query(server, request).await?)
-        .or(Err(StatusCode::BAD_REQUEST))?;
+        let uri = target.endpoint().uri(&path);
+        let onward = Request::post(uri.or(Err(StatusCode::BAD_REQUEST))?)
+            .header(header::CONTENT_TYPE, ODOH_HTTP_HEADER)
+            .header(header::ACCEPT, ODOH_HTTP_HEADER)
+            .body(sealed_query(server, request).await?)
+            .or(Err(StatusCode::BAD_REQUEST))?;
         let response = reach(target, target.send(onward, ODOH_MAX_BYTES)).await?;
         match response.status() {
             StatusCode::OK => Ok(sealed_reply(response.into_body())),

@@ -60,10 +60,8 @@ struct Service<R> {
 impl<R: Routes> Service<R> {
     async fn respond(self: Arc<Self>, peer: SocketAddr, request: Request<Body>) -> Response<Bytes> {
         let client = forwarded::client(peer.ip(), request.headers(), &self.reverse_proxies);
-        let outcome = match (
-            self.limiter.check(client.into(), Instant::now()),
-            self.in_flight.try_acquire(),
-        ) {
+        let rate = self.limiter.check(client.into(), Instant::now());
+        let outcome = match (rate, self.in_flight.try_acquire()) {
             (Err(_), _) => Err(StatusCode::TOO_MANY_REQUESTS),
             (_, Err(_)) => Err(StatusCode::SERVICE_UNAVAILABLE),
             (Ok(()), Ok(_permit)) => self.routes.respond(&self.server, request).await,

@@ -37,11 +37,8 @@ pub(crate) struct Target {
 impl Target {
     pub(crate) fn new(args: &TargetArgs, flags: &Flags, attests: bool) -> Result<Self> {
         let (roots, courier) = (flags.roots()?, Courier::new(&args.handover, flags)?);
-        let claims = courier.claim(
-            Claims::new(Role::Target)
-                .with("cache", "plain")
-                .with_anchors(&roots),
-        );
+        let claims = Claims::new(Role::Target).with("cache", "plain");
+        let claims = courier.claim(claims.with_anchors(&roots));
         let mut recursor = Recursor::builder(roots).cache_bytes(CACHE_BYTES);
         // A file that the operator can write would change the anchors behind the claim.
         if !flags.check_config && !attests {
@@ -58,17 +55,12 @@ impl Target {
     }
 
     fn configs(&self) -> Outcome {
-        let configs = self
-            .keys
-            .read()
-            .published()
-            .or(Err(StatusCode::INTERNAL_SERVER_ERROR))?;
+        let configs = self.keys.read().published();
+        let configs = configs.or(Err(StatusCode::INTERNAL_SERVER_ERROR))?;
+        let caching = format!("max-age={}", self.rotation.as_secs());
         Response::builder()
             .header(header::CONTENT_TYPE, "application/octet-stream")
-            .header(
-                header::CACHE_CONTROL,
-                format!("max-age={}", self.rotation.as_secs()),
-            )
+            .header(header::CACHE_CONTROL, caching)
             .body(configs)
             .or(Err(StatusCode::INTERNAL_SERVER_ERROR))
     }

@@ -29,7 +29,7 @@ fn names(layout: &Layout) -> Result<Vec<Name>> {
     while names.len() < room.len() * usize::from(RECORDS_A_SLOT) {
         number += 1;
         let name = Name::from_ascii(format!("f{number}.filler.example."))?;
-        let room = &mut room[layout.slot_of(&layout.digest(&name)) as usize];
+        let room = &mut room[layout.slot_of(&layout.digest(&name)).0 as usize];
         if *room > 0 {
             *room -= 1;
             names.push(name);
@@ -51,7 +51,7 @@ mod tests {
             let layout = Layout::new("spiral-5x4", 300, Salt::new([salt; 16]), key).unwrap();
             let mut counts = [0; 300];
             for name in names(&layout).unwrap() {
-                counts[layout.slot_of(&layout.digest(&name)) as usize] += 1;
+                counts[layout.slot_of(&layout.digest(&name)).0 as usize] += 1;
             }
             assert_eq!(counts, [RECORDS_A_SLOT; 300]);
         }

@@ -48,15 +48,13 @@ impl Authority {
                 .and_then(|encloser| encloser.prepend_label("*").ok())
                 .unwrap_or(source);
         }
-        reply.answers = [kind, RecordType::CNAME]
+        let mut sets = [kind, RecordType::CNAME]
             .map(|kind| self.set(&source, kind))
-            .into_iter()
-            .find(|set| !set.is_empty())
-            .unwrap_or_default();
-        reply
-            .answers
-            .iter_mut()
-            .for_each(|record| record.name = name.clone());
+            .into_iter();
+        reply.answers = sets.find(|set| !set.is_empty()).unwrap_or_default();
+        for record in &mut reply.answers {
+            record.name = name.clone();
+        }
         reply.additionals = self.glue(&reply.answers);
         if reply.answers.is_empty() {
             if !self.exists(&source) {
@@ -76,11 +74,8 @@ impl Authority {
         reply.authorities = self.set(cut, RecordType::NS);
         reply.additionals = self.glue(&reply.authorities);
         let ds = self.set(cut, RecordType::DS);
-        reply.authorities.extend(if ds.is_empty() {
-            self.set(cut, RecordType::NSEC)
-        } else {
-            ds
-        });
+        let proof = Some(ds).filter(|ds| !ds.is_empty());
+        (reply.authorities).extend(proof.unwrap_or_else(|| self.set(cut, RecordType::NSEC)));
     }
 
     fn glue(&self, records: &[Record]) -> Vec<Record> {
@@ -101,11 +96,8 @@ impl Authority {
 
     /// The NSEC that matches or covers `name`.
     fn nsec(&self, name: &Name) -> Vec<Record> {
-        let mut sets = self
-            .nodes
-            .range(..=name)
-            .rev()
-            .map(|(owner, _)| self.set(owner, RecordType::NSEC));
+        let earlier = self.nodes.range(..=name).rev();
+        let mut sets = earlier.map(|(owner, _)| self.set(owner, RecordType::NSEC));
         sets.find(|set| !set.is_empty()).unwrap_or_default()
     }
 
@@ -115,12 +107,7 @@ impl Authority {
             RData::DNSSEC(DNSSECRData::RRSIG(signature)) => signature.input().type_covered == kind,
             data => data.record_type() == kind,
         };
-        self.nodes
-            .get(owner)
-            .into_iter()
-            .flatten()
-            .filter(belongs)
-            .cloned()
-            .collect()
+        let records = self.nodes.get(owner).into_iter().flatten();
+        records.filter(belongs).cloned().collect()
     }
 }

@@ -56,13 +56,9 @@ impl Certificate {
     /// `--ca-file`, `--tls-cert` and `--tls-key`.
     pub fn flags(&self) -> Vec<String> {
         let flag = |(flag, file): (&str, PathBuf)| format!("--{flag}={}", file.display());
-        [
-            ("ca-file", self.ca_file()),
-            ("tls-cert", self.chain_file()),
-            ("tls-key", self.key_file()),
-        ]
-        .map(flag)
-        .into()
+        let files = [self.ca_file(), self.chain_file(), self.key_file()];
+        let flags = ["ca-file", "tls-cert", "tls-key"].into_iter().zip(files);
+        flags.map(flag).collect()
     }
 
     /// For a server in this process.

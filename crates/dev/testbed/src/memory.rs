@@ -75,11 +75,8 @@ impl Plan {
             }
             let authority = Arc::new(Authority::new(zone.apex.clone(), records));
             for server in zone.servers() {
-                servers
-                    .entry(Self::address(server))
-                    .or_default()
-                    .zones
-                    .push(Arc::clone(&authority));
+                let server = servers.entry(Self::address(server)).or_default();
+                server.zones.push(Arc::clone(&authority));
             }
         }
         let anchor = keys
@@ -151,12 +148,8 @@ impl Memory {
     }
 
     fn change(&self, server: &str, change: impl FnOnce(&mut Server)) {
-        change(
-            self.servers
-                .lock()
-                .entry(Plan::address(server))
-                .or_default(),
-        );
+        let mut servers = self.servers.lock();
+        change(servers.entry(Plan::address(server)).or_default());
     }
 
     fn server(&self, address: IpAddr) -> Option<Server> {
@@ -199,11 +192,7 @@ impl Server {
     fn answer(&self, heard: &Heard) -> Message {
         let mut reply = Message::response(heard.query.id, heard.query.op_code);
         reply.queries.clone_from(&heard.query.queries);
-        let holders = || {
-            self.zones
-                .iter()
-                .filter(|zone| zone.apex.zone_of(&heard.name))
-        };
+        let holders = || self.zones.iter().filter(|it| it.apex.zone_of(&heard.name));
         match holders()
             .find(|zone| heard.kind != RecordType::DS || zone.apex != heard.name)
             .or_else(|| holders().next())
@@ -211,11 +200,8 @@ impl Server {
             Some(zone) => zone.answer(&heard.name, heard.kind, &mut reply),
             None => reply.metadata.response_code = ResponseCode::Refused,
         }
-        let dnssec = heard
-            .query
-            .edns
-            .as_ref()
-            .is_some_and(|edns| edns.flags().dnssec_ok);
+        let edns = heard.query.edns.as_ref();
+        let dnssec = edns.is_some_and(|edns| edns.flags().dnssec_ok);
         if heard.query.edns.is_some() {
             reply.edns.insert(Edns::new()).set_dnssec_ok(dnssec);
         }

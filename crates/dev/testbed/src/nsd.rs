@@ -40,13 +40,9 @@ pub(crate) fn write_zones(plan: &Plan, folder: &Path) -> Result<String> {
                 folder,
                 &format!("ldns-keygen -k -a {} -b 2048 {apex}", signing.algorithm),
             )?;
-            run(
-                folder,
-                &format!(
-                    "ldns-signzone {} -o {apex} -f signed {file} {key}",
-                    signing.options
-                ),
-            )?;
+            let options = &signing.options;
+            let sign = format!("ldns-signzone {options} -o {apex} -f signed {file} {key}");
+            run(folder, &sign)?;
             fs::rename(folder.join("signed"), folder.join(&file))?;
             if signing.has_ds {
                 digests.insert(
@@ -57,10 +53,8 @@ pub(crate) fn write_zones(plan: &Plan, folder: &Path) -> Result<String> {
         }
         run(folder, &format!("nsd-checkzone {apex} {file}"))?;
     }
-    digests
-        .into_values()
-        .next()
-        .context("the root must be signed")
+    let of_root = digests.into_values().next();
+    of_root.context("the root must be signed")
 }
 
 impl Nsd {
@@ -165,11 +159,8 @@ fn primary_zones(plan: &Plan, server: &str) -> String {
         .iter()
         .filter(|zone| zone.servers().contains(&server))
     {
-        let _ = writeln!(
-            text,
-            "zone:\n    name: \"{0}\"\n    zonefile: \"db.{0}\"",
-            zone.apex.to_ascii()
-        );
+        let apex = zone.apex.to_ascii();
+        text += &format!("zone:\n    name: \"{apex}\"\n    zonefile: \"db.{apex}\"\n");
     }
     text
 }
@@ -177,13 +168,8 @@ fn primary_zones(plan: &Plan, server: &str) -> String {
 /// An ordinary user's PATH lacks the folder that NSD is in.
 fn command(program: &str) -> Command {
     let mut command = Command::new(program);
-    command.env(
-        "PATH",
-        format!(
-            "{}:/usr/sbin:/usr/local/sbin",
-            env::var("PATH").unwrap_or_default()
-        ),
-    );
+    let path = env::var("PATH").unwrap_or_default();
+    command.env("PATH", format!("{path}:/usr/sbin:/usr/local/sbin"));
     command
 }
 
@@ -195,10 +181,7 @@ pub(crate) fn run(folder: &Path, line: &str) -> Result<String> {
         .current_dir(folder)
         .output()
         .with_context(|| format!("cannot run {program}; install nsd, ldnsutils and bind9-utils"))?;
-    ensure!(
-        output.status.success(),
-        "{line}: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{line}: {complaint}");
     Ok(String::from_utf8(output.stdout)?.trim().to_owned())
 }

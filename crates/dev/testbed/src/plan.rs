@@ -154,11 +154,8 @@ impl Plan {
 
     pub(crate) fn children<'a>(&'a self, parent: &'a Zone) -> impl Iterator<Item = &'a Zone> {
         self.zones.iter().filter(|child| {
-            let closest = self
-                .zones
-                .iter()
-                .find(|zone| zone.apex != child.apex && zone.apex.zone_of(&child.apex));
-            closest.is_some_and(|zone| zone.apex == parent.apex)
+            let is_above = |zone: &&Zone| zone.apex != child.apex && zone.apex.zone_of(&child.apex);
+            (self.zones.iter().find(is_above)).is_some_and(|zone| zone.apex == parent.apex)
         })
     }
 
@@ -171,19 +168,11 @@ impl Plan {
         );
         for delegated in self.children(zone).chain([zone]) {
             for (host, glue) in hosts(delegated) {
-                let _ = writeln!(
-                    text,
-                    "{} 3600 NS {}",
-                    delegated.apex.to_ascii(),
-                    host.to_ascii()
-                );
+                let (apex, server) = (delegated.apex.to_ascii(), host.to_ascii());
+                let _ = writeln!(text, "{apex} 3600 NS {server}");
                 if let Some(address) = glue.filter(|_| zone.apex.zone_of(&host)) {
-                    let _ = writeln!(
-                        text,
-                        "{} 3600 {} {address}",
-                        host.to_ascii(),
-                        if address.is_ipv4() { "A" } else { "AAAA" }
-                    );
+                    let kind = if address.is_ipv4() { "A" } else { "AAAA" };
+                    let _ = writeln!(text, "{} 3600 {kind} {address}", host.to_ascii());
                 }
             }
         }
@@ -195,12 +184,8 @@ fn hosts(zone: &Zone) -> Vec<(Name, Option<IpAddr>)> {
     if !zone.hosts.is_empty() {
         return zone.hosts.clone();
     }
-    let host = |server| {
-        name(&format!(
-            "ns-{server}.{}",
-            zone.apex.to_ascii().trim_start_matches('.')
-        ))
-    };
+    let apex = zone.apex.to_ascii();
+    let host = |server| name(&format!("ns-{server}.{}", apex.trim_start_matches('.')));
     zone.servers()
         .into_iter()
         .map(|server| (host(server), Some(Plan::address(server))))

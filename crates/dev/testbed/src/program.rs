@@ -72,11 +72,8 @@ pub struct Launch {
 impl Launch {
     /// Adds arguments.
     pub fn args(mut self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
-        self.arguments.extend(
-            arguments
-                .into_iter()
-                .map(|argument| argument.as_ref().to_owned()),
-        );
+        let arguments = arguments.into_iter().map(|it| it.as_ref().to_owned());
+        self.arguments.extend(arguments);
         self
     }
 
@@ -188,19 +185,14 @@ impl Program {
     pub fn resident_bytes(&self) -> Result<u64> {
         let mut ps = Command::new("ps");
         ps.args(["-o", "rss=", "-p", &self.id().to_string()]);
-        Ok(String::from_utf8(ps.output()?.stdout)?
-            .trim()
-            .parse::<u64>()?
-            << 10)
+        let kib = String::from_utf8(ps.output()?.stdout)?;
+        Ok(kib.trim().parse::<u64>()? << 10)
     }
 
     /// The value by which others name it, as `host`: `https://host:port=127.0.0.1`.
     pub fn url(&self, host: &str) -> String {
-        format!(
-            "https://{host}:{}={}",
-            self.address().port(),
-            self.address().ip()
-        )
+        let address = self.address();
+        format!("https://{host}:{}={}", address.port(), address.ip())
     }
 
     /// A path in its folder, which holds `state`, `log` and what [`Launch::file`] wrote.

@@ -139,12 +139,8 @@ impl Replicas {
     /// Starts NSD, which takes the zone from any member.
     pub fn start_secondary(&mut self) -> Result<()> {
         let primaries = Vec::from_iter(self.members.iter().map(Program::address));
-        self.nsd = Some(Nsd::follow(
-            self.secondary,
-            Self::ZONE,
-            &primaries,
-            self.folder.path(),
-        )?);
+        let nsd = Nsd::follow(self.secondary, Self::ZONE, &primaries, self.folder.path())?;
+        self.nsd = Some(nsd);
         Ok(())
     }
 
@@ -165,16 +161,10 @@ impl Replicas {
     /// Runs a subcommand with the group file and a member's state. An error holds what it printed.
     pub fn command(&self, member: usize, arguments: &[&str]) -> Result<String> {
         let mut command = Command::new(binary("pdns-zone")?);
-        command
-            .args(arguments)
-            .arg("--group")
-            .arg(self.path("group.toml"));
-        text(
-            command
-                .arg("--state-dir")
-                .arg(self.members[member].path("state"))
-                .output()?,
-        )
+        let group = self.path("group.toml");
+        command.args(arguments).arg("--group").arg(group);
+        let state = self.members[member].path("state");
+        text(command.arg("--state-dir").arg(state).output()?)
     }
 }
 

@@ -57,15 +57,9 @@ impl Key {
     pub(crate) fn ds(&self, zone: &Name) -> Result<Record> {
         let key = self.dnskey();
         let digest = key.to_digest(zone, DigestType::SHA256)?.as_ref().to_vec();
-        Ok(record(
-            zone,
-            DNSSECRData::DS(DS::new(
-                key.calculate_key_tag()?,
-                Algorithm::ED25519,
-                DigestType::SHA256,
-                digest,
-            )),
-        ))
+        let tag = key.calculate_key_tag()?;
+        let ds = DS::new(tag, Algorithm::ED25519, DigestType::SHA256, digest);
+        Ok(record(zone, DNSSECRData::DS(ds)))
     }
 
     /// The RRSIG of one record set, valid from yesterday for a year.
@@ -86,11 +80,8 @@ impl Key {
             .pair
             .sign(TBS::from_input(&first.name, DNSClass::IN, &input, set.iter())?.as_ref());
         let data = DNSSECRData::RRSIG(RRSIG::from_sig(input, signature.as_ref().to_vec()));
-        Ok(Record::from_rdata(
-            first.name.clone(),
-            first.ttl,
-            RData::DNSSEC(data),
-        ))
+        let data = RData::DNSSEC(data);
+        Ok(Record::from_rdata(first.name.clone(), first.ttl, data))
     }
 
     /// Adds the key, the NSEC chain and the signatures to a zone's records.
@@ -98,23 +89,16 @@ impl Key {
         records.push(self.record(apex));
         let is_cut =
             |record: &&Record| record.record_type() == RecordType::NS && record.name != *apex;
-        let cuts: BTreeSet<_> = records
-            .iter()
-            .filter(is_cut)
-            .map(|record| record.name.clone())
-            .collect();
+        let cuts = BTreeSet::from_iter(records.iter().filter(is_cut).map(|it| it.name.clone()));
         let mut nodes = BTreeMap::<Name, BTreeMap<RecordType, Vec<Record>>>::new();
         for record in records.iter().filter(|record| {
             !cuts
                 .iter()
                 .any(|cut| cut.zone_of(&record.name) && *cut != record.name)
         }) {
-            nodes
-                .entry(record.name.clone())
-                .or_default()
-                .entry(record.record_type())
-                .or_default()
-                .push(record.clone());
+            let node = nodes.entry(record.name.clone()).or_default();
+            let set = node.entry(record.record_type()).or_default();
+            set.push(record.clone());
         }
         for ((owner, sets), next) in nodes.iter().zip(nodes.keys().cycle().skip(1)) {
             let types = sets

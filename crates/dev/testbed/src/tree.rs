@@ -49,12 +49,13 @@ impl Plan {
             let listener = Listener::new(Arc::new(socket), Limits::default(), stop.clone());
             tokio::spawn(listener.clone().udp(udp));
             tokio::spawn(listener.tcp(tcp));
+            let (_own, _nsd) = (Some(stop.drop_guard()), None);
             servers.insert(
                 server.to_owned(),
                 Running {
                     address,
-                    _own: Some(stop.drop_guard()),
-                    _nsd: None,
+                    _own,
+                    _nsd,
                 },
             );
         }
@@ -124,14 +125,9 @@ impl Tree {
             format!("--root-hints={}", self.hints_file().display()),
             format!("--trust-anchor={}", self.anchor_file().display()),
         ];
-        files
-            .into_iter()
-            .chain(
-                self.redirects
-                    .iter()
-                    .map(|(from, to)| format!("--redirect={from}={to}")),
-            )
-            .collect()
+        let redirect = |(from, to)| format!("--redirect={from}={to}");
+        let redirects = self.redirects.iter().map(redirect);
+        files.into_iter().chain(redirects).collect()
     }
 
     /// A network that reaches this tree and nothing else.
@@ -185,10 +181,8 @@ impl Tree {
     /// now on. A zone's name server is `ns-SERVER` below its apex.
     pub fn offer_tls(&mut self, server: &str, certificate: &Certificate) -> Result<()> {
         let (address, tls) = (Plan::address(server), free_address());
-        let socket = Socket {
-            memory: self.memory().clone(),
-            address,
-        };
+        let memory = self.memory().clone();
+        let socket = Socket { memory, address };
         let listener = Listener::new(Arc::new(socket), Limits::default(), Default::default());
         tokio::spawn(listener.tls(bind_tcp(tls)?, certificate.tls()?.server_config()));
         self.redirects.insert((address, DOT_PORT).into(), tls);

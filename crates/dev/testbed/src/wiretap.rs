@@ -48,11 +48,8 @@ impl Wiretap {
     /// Stands before the server at `url`, on the current tokio runtime.
     pub fn start(certificate: &Certificate, url: &str) -> Result<Self> {
         let server = Server::new(&certificate.tls()?.server_config(), ServerLimits::default());
-        let onward = Arc::new(Client::new(
-            url.parse()?,
-            certificate.trust()?,
-            Dialer::Direct,
-        ));
+        let onward = Client::new(url.parse()?, certificate.trust()?, Dialer::Direct);
+        let onward = Arc::new(onward);
         let address = free_address();
         let stop = CancellationToken::new();
         let tapped = Arc::<Mutex<Vec<_>>>::default();
@@ -114,11 +111,8 @@ impl Wiretap {
 
     /// The value by which others name it, as `host`.
     pub fn url(&self, host: &str) -> String {
-        format!(
-            "https://{host}:{}={}",
-            self.address.port(),
-            self.address.ip()
-        )
+        let (ip, port) = (self.address.ip(), self.address.port());
+        format!("https://{host}:{port}={ip}")
     }
 
     /// Sets its conduct from now on.

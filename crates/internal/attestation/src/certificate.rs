@@ -60,11 +60,8 @@ impl Attested {
         let content = OctetString::new(content.concat())?.to_der()?;
         let mut parameters = CertificateParams::default();
         parameters.custom_extensions = vec![CustomExtension::from_oid_content(EXTENSION, content)];
-        let chain = [
-            &[parameters.self_signed(&key.0)?.into()],
-            &ordinary.cert[..],
-        ]
-        .concat();
+        let own = parameters.self_signed(&key.0)?.into();
+        let chain = [&[own], &ordinary.cert[..]].concat();
         let secret = PrivateKeyDer::Pkcs8(key.0.serialize_der().into());
         Ok(CertifiedKey::from_der(chain, secret, &provider())?)
     }
@@ -74,12 +71,8 @@ impl Attested {
         let certificate = CertificateInner::<Raw>::from_der(der).or(Err(MALFORMED))?;
         let signed = certificate.tbs_certificate();
         let mut extensions = signed.extensions().into_iter().flatten();
-        let ours = extensions.find(|it| {
-            it.extn_id
-                .arcs()
-                .map(u64::from)
-                .eq(EXTENSION.iter().copied())
-        });
+        let is_ours = |id: ObjectIdentifier| id.arcs().map(u64::from).eq(EXTENSION.iter().copied());
+        let ours = extensions.find(|it| is_ours(it.extn_id));
         let content = OctetString::from_der(ours.ok_or(Error::Absent)?.extn_value.as_bytes())
             .or(Err(MALFORMED))?;
         let subject = signed.subject_public_key_info();
@@ -107,11 +100,8 @@ impl Attested {
             .filter(|(scheme, _)| *scheme == self.scheme && SCHEMES.contains(scheme))
             .flat_map(|(_, algorithms)| *algorithms);
         let message = endorsed(self.key);
-        let is_signed = algorithms.any(|&algorithm| {
-            ordinary
-                .verify_signature(algorithm, &message, &self.endorsement)
-                .is_ok()
-        });
+        let verify = |algorithm| ordinary.verify_signature(algorithm, &message, &self.endorsement);
+        let is_signed = algorithms.any(|&algorithm| verify(algorithm).is_ok());
         is_signed.then_some(()).ok_or(Error::Signature(WHAT))
     }
 }

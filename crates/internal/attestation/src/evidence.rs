@@ -38,15 +38,8 @@ impl Identity {
     /// What the chip signs. It has 32 bytes because some TPMs take no more.
     pub(crate) fn covering(&self, connections: &[[u8; 32]]) -> [u8; 32] {
         let claims = field(&self.claims.to_bytes());
-        sha256(
-            &[
-                LABEL,
-                self.key.as_bytes(),
-                &claims,
-                connections.as_flattened(),
-            ]
-            .concat(),
-        )
+        let (key, connections) = (self.key.as_bytes(), connections.as_flattened());
+        sha256(&[LABEL, key, &claims, connections].concat())
     }
 }
 
@@ -94,12 +87,8 @@ impl Evidence {
 
     /// Writes it.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let fields = [
-            &self.claims.to_bytes(),
-            self.connections.as_flattened(),
-            &self.report,
-            &self.collateral,
-        ];
+        let (claims, connections) = (self.claims.to_bytes(), self.connections.as_flattened());
+        let fields = [&claims, connections, &self.report, &self.collateral];
         [vec![VERSION, self.kind as u8], fields.map(field).concat()].concat()
     }
 

@@ -65,12 +65,8 @@ impl SigningKey {
 
     /// Its public half.
     pub fn public(&self) -> PublicKey {
-        PublicKey(
-            self.0
-                .public_key_raw()
-                .try_into()
-                .expect("an Ed25519 key has 32 bytes"),
-        )
+        let bytes = self.0.public_key_raw().try_into();
+        PublicKey(bytes.expect("an Ed25519 key has 32 bytes"))
     }
 
     /// `label` keeps a signature from serving another purpose.

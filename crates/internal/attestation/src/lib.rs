@@ -66,11 +66,8 @@ pub mod fuzz {
 
         static KEY: std::sync::LazyLock<SigningKey> =
             std::sync::LazyLock::new(|| SigningKey::generate().unwrap());
-        let (key, now, text) = (
-            KEY.public(),
-            std::time::UNIX_EPOCH,
-            String::from_utf8_lossy(bytes),
-        );
+        let (key, now) = (KEY.public(), std::time::UNIX_EPOCH);
+        let text = String::from_utf8_lossy(bytes);
         for text in [&*text, &crate::references::seal(&text, &KEY)] {
             let _ = References::verify(text, key, now);
         }

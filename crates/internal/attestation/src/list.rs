@@ -43,19 +43,11 @@ impl List {
         expires: SystemTime,
         key: &SigningKey,
     ) -> Vec<u8> {
-        let verdicts = Vec::from_iter(
-            passed
-                .iter()
-                .take(Self::MAX_VERDICTS)
-                .flat_map(Identity::digest),
-        );
-        let body = [
-            &number.to_be_bytes()[..],
-            &seconds(expires).to_be_bytes(),
-            &field(&verdicts),
-            references.text().as_bytes(),
-        ]
-        .concat();
+        let passed = passed.iter().take(Self::MAX_VERDICTS);
+        let verdicts = Vec::from_iter(passed.flat_map(Identity::digest));
+        let numbers = [number, seconds(expires)].map(u64::to_be_bytes);
+        let text = references.text().as_bytes();
+        let body = [numbers.as_flattened(), &field(&verdicts), text].concat();
         seal(&body, key)
     }
 

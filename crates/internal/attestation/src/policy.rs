@@ -246,20 +246,12 @@ pub(crate) fn read_toml<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
             "it is larger than the limit of 256 KiB".into(),
         ));
     }
-    toml::from_str(text).map_err(|error| {
-        mistake(
-            text,
-            error.span().map_or(0, |span| span.start),
-            error.message(),
-        )
-    })
+    let start = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
+    toml::from_str(text).map_err(|error| mistake(text, start(&error), error.message()))
 }
 
 fn mistake(text: &str, offset: usize, problem: &str) -> Error {
-    let line = 1 + text
-        .bytes()
-        .take(offset)
-        .filter(|&byte| byte == b'\n')
-        .count();
+    let before = text.bytes().take(offset);
+    let line = 1 + before.filter(|&byte| byte == b'\n').count();
     Error::Policy(format!("line {line}: {}", printable(problem)))
 }

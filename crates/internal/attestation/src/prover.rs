@@ -166,10 +166,8 @@ impl Preface for Prover {
                 SKIP_EVIDENCE => Ok(()),
                 WANT_EVIDENCE => {
                     let (waiter, evidence) = oneshot::channel();
-                    self.requests
-                        .send((binding, waiter))
-                        .await
-                        .map_err(io::Error::other)?;
+                    let asked = self.requests.send((binding, waiter)).await;
+                    asked.map_err(io::Error::other)?;
                     stream
                         .write_all(&evidence.await.map_err(io::Error::other)?)
                         .await?;

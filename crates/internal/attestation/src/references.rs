@@ -115,10 +115,8 @@ impl References {
 
 pub(crate) fn seal(body: &str, key: &SigningKey) -> String {
     let body = body.trim_end();
-    format!(
-        "{HEADER}{}\n{body}\n",
-        hex(&key.sign(LABEL, body.as_bytes()))
-    )
+    let signature = hex(&key.sign(LABEL, body.as_bytes()));
+    format!("{HEADER}{signature}\n{body}\n")
 }
 
 pub(crate) fn seconds(time: SystemTime) -> u64 {

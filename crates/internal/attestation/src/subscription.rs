@@ -48,14 +48,8 @@ impl Latest {
             .list
             .clone()
             .filter(|list| list.check_time(now).is_ok());
-        list.ok_or_else(|| {
-            Error::NoList(
-                self.failure
-                    .as_deref()
-                    .unwrap_or("it has not answered yet")
-                    .into(),
-            )
-        })
+        let reason = self.failure.as_deref().unwrap_or("it has not answered yet");
+        list.ok_or_else(|| Error::NoList(reason.into()))
     }
 }
 
@@ -91,10 +85,8 @@ impl Subscription {
             let pause = match fetched {
                 Ok(list) => {
                     retry = *RETRY.start();
-                    list.expires()
-                        .duration_since(SystemTime::now())
-                        .unwrap_or_default()
-                        / 2
+                    let left = list.expires().duration_since(SystemTime::now());
+                    left.unwrap_or_default() / 2
                 }
                 Err(_) => {
                     retry = (2 * retry).min(*RETRY.end());
@@ -133,12 +125,8 @@ impl Subscription {
     }
 
     async fn fetch(&self, dialer: &Dialer) -> Result<Arc<List>, Failure> {
-        let visit = Visit::begin(
-            dialer.dial(&self.service).await?,
-            &self.service,
-            &self.trust,
-        )
-        .await?;
+        let stream = dialer.dial(&self.service).await?;
+        let visit = Visit::begin(stream, &self.service, &self.trust).await?;
         let (stream, service) = visit.prove(&Vendors::default()).await?;
         let connection = pdns_https::Connection::over_tls(stream, &self.service).await?;
         let response = connection.get(LIST_PATH, List::MAX_BYTES).await?;

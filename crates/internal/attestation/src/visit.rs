@@ -90,12 +90,8 @@ impl Visit {
             collateral: evidence.collateral,
             ..Evidence::parse(&bytes)?
         };
-        let testimony = fresh.verify(
-            key,
-            Some(&binding),
-            vendors,
-            self.began.max(SystemTime::now()),
-        )?;
+        let now = self.began.max(SystemTime::now());
+        let testimony = fresh.verify(key, Some(&binding), vendors, now)?;
         Ok((Box::new(self.stream), testimony))
     }
 

@@ -101,13 +101,10 @@ impl Builder {
         let shape = Shape::for_capacity(self.size)?;
         let identity = self.identity.unwrap_or_else(Identity::generate);
         let signing_key = identity.signing_key();
+        let (set, slots) = (shape.parameter_set(), shape.slots());
+        let layout = Layout::new(set, slots, identity.salt(), signing_key.verifying_key())?;
         Ok(Cache {
-            layout: Layout::new(
-                shape.parameter_set(),
-                shape.slots(),
-                identity.salt(),
-                signing_key.verifying_key(),
-            )?,
+            layout,
             boot: SystemTime::now().into(),
             signing_key,
             database: make(shape)?,
@@ -213,11 +210,10 @@ impl Cache {
             let new = queue
                 .get(digest)
                 .and_then(|(entry, standing)| update(entry, standing));
+            let new = new.filter(|(entry, _)| entry.digest() == *digest);
+            let capacity = self.slot_capacity();
             new.is_some_and(|(entry, standing)| {
-                entry.digest() == *digest
-                    && queue
-                        .insert(&entry, standing, self.slot_capacity(), now)
-                        .is_ok()
+                queue.insert(&entry, standing, capacity, now).is_ok()
             })
         };
         self.change(digest, replace, |&replaced| replaced)

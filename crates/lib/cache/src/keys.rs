@@ -133,11 +133,8 @@ impl<V> KeyTable<V> {
     /// Removes and returns the keys that were added more than `seconds` ago.
     pub fn expire(&mut self, seconds: u32, now: Timestamp) -> Vec<KeyId> {
         self.redate(now);
-        let old = self
-            .lines
-            .iter()
-            .flatten()
-            .filter(|(_, held)| now.since(held.added) > seconds);
+        let all = self.lines.iter().flatten();
+        let old = all.filter(|(_, held)| now.since(held.added) > seconds);
         let old: Vec<_> = old.map(|(id, _)| *id).collect();
         old.iter().for_each(|id| self.remove(id));
         old
@@ -165,15 +162,10 @@ impl<V> KeyTable<V> {
             .inspect(|(_, held)| self.bytes -= held.bytes)
     }
 
-    fn put(&mut self, line: Line, id: KeyId, held: Held<V>, now: Timestamp) {
+    fn put(&mut self, line: Line, id: KeyId, mut held: Held<V>, now: Timestamp) {
         (self.bytes, self.latest) = (self.bytes + held.bytes, self.latest.max(now));
-        self.lines[line as usize].insert(
-            id,
-            Held {
-                touched: now,
-                ..held
-            },
-        );
+        held.touched = now;
+        self.lines[line as usize].insert(id, held);
     }
 
     /// After the clock was set back, a key would count as active until the clock had caught up.

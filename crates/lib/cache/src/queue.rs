@@ -145,12 +145,8 @@ impl Queue {
 
         let mut victims = Vec::new();
         if standing.group().is_some() {
-            let group = || {
-                others
-                    .iter()
-                    .copied()
-                    .filter(|&index| self.marks[index].standing.group() == standing.group())
-            };
+            let is_kin = |&index: &usize| self.marks[index].standing.group() == standing.group();
+            let group = || others.iter().copied().filter(is_kin);
             let mut share = length + group().map(size).sum::<usize>();
             for index in group() {
                 if share > GROUP_SHARE_BYTES && self.marks[index].yields_to(standing, now) {

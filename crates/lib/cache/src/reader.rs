@@ -108,14 +108,9 @@ impl Reader {
         let query = client
             .query(index.0)
             .expect("the index is below the number of slots");
-        let pending = Pending {
-            reader: self.clone(),
-            name: name.clone(),
-        };
-        (
-            QueryMessage::new(layout.id(), *id, &query).to_vec(),
-            pending,
-        )
+        let (reader, name) = (self.clone(), name.clone());
+        let message = QueryMessage::new(layout.id(), *id, &query);
+        (message.to_vec(), Pending { reader, name })
     }
 }
 
@@ -144,10 +139,8 @@ impl Pending {
                 .map_or(Lookup::Miss, Lookup::Expired),
             None => Lookup::Miss,
         };
-        Ok(Reading {
-            lookup,
-            slot: Some(slot),
-        })
+        let slot = Some(slot);
+        Ok(Reading { lookup, slot })
     }
 }
 

@@ -45,12 +45,7 @@ impl ResolverClock {
     }
 
     pub(crate) fn now(&self) -> Timestamp {
-        self.heard.plus(
-            self.since
-                .elapsed()
-                .as_secs()
-                .try_into()
-                .unwrap_or(u32::MAX),
-        )
+        let seconds = self.since.elapsed().as_secs();
+        self.heard.plus(seconds.try_into().unwrap_or(u32::MAX))
     }
 }

@@ -84,10 +84,7 @@ impl Hot {
         }
         let mut spent = self.spent.lock().await;
         if spent.day.elapsed() >= DAY {
-            *spent = Spent {
-                day: Stopwatch::start(),
-                bytes: 0,
-            };
+            (spent.day, spent.bytes) = (Stopwatch::start(), 0);
         }
         let link = session.link().await?;
         if !link.manifest.hot_list {
@@ -123,12 +120,8 @@ impl Hot {
             .checked_sub(spent.bytes + OVERHEAD_BYTES)
             .ok_or(Error::HotBudget)?;
         let key = *link.manifest.layout.verifying_key();
-        let held = self
-            .held
-            .lock()
-            .clone()
-            .filter(|held| held.key == key)
-            .map(|held| held.list);
+        let held = self.held.lock().clone();
+        let held = held.filter(|held| held.key == key).map(|held| held.list);
         // A list from a clock that was wrong must not make every later one look rolled back.
         let held = held.filter(|held| !held.is_stale(link.clock().now()));
         let path = match held.as_ref().filter(|_| as_change) {
@@ -157,11 +150,8 @@ impl Hot {
         if list.is_stale(link.clock().now()) {
             return Err(Error::StaleHotList);
         }
-        *self.held.lock() = Some(Held {
-            list: Arc::new(list),
-            key,
-            clock: link.clock(),
-        });
+        let (list, clock) = (Arc::new(list), link.clock());
+        *self.held.lock() = Some(Held { list, key, clock });
         Ok(())
     }
 }

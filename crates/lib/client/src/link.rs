@@ -149,19 +149,15 @@ impl Channel {
             request = request.header(header::AUTHORIZATION, authorization);
         }
         let request = request.body(body).map_err(Error::connection)?;
-        let sent = tokio::time::timeout(
-            deadline,
-            self.connection.send(request, limit.max(REFUSAL_BYTES)),
-        )
-        .await;
-        let response = sent
-            .map_or(Err(Error::Timeout), |sent| match sent {
-                Err(pdns_https::Error::TooLarge(_)) => {
-                    Err(pdns_wire::Error::TooLarge("reply").into())
-                }
-                sent => sent.map_err(Error::connection),
-            })
-            .inspect_err(|_| self.abandon())?;
+        let sending = self.connection.send(request, limit.max(REFUSAL_BYTES));
+        let sent = match tokio::time::timeout(deadline, sending).await {
+            Ok(Err(pdns_https::Error::TooLarge(_))) => {
+                Err(pdns_wire::Error::TooLarge("reply").into())
+            }
+            Ok(sent) => sent.map_err(Error::connection),
+            Err(_) => Err(Error::Timeout),
+        };
+        let response = sent.inspect_err(|_| self.abandon())?;
         match response.status() {
             status if status.is_success() => Ok(response),
             StatusCode::UNAUTHORIZED => Err(Error::Unauthorized),

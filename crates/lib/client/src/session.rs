@@ -63,10 +63,8 @@ impl Session {
     }
 
     pub(crate) fn open_link(&self) -> Option<Arc<Link>> {
-        self.link
-            .lock()
-            .clone()
-            .filter(|link| link.channel.is_usable())
+        let link = self.link.lock().clone();
+        link.filter(|link| link.channel.is_usable())
     }
 
     pub(crate) fn open_key(&self) -> Option<Ready> {
@@ -98,10 +96,8 @@ impl Session {
     /// Notes that the resolver lacks the key, unless it has been uploaded again since.
     pub(crate) fn key_was_lost(&self, used: &Ready) {
         used.link.note_room();
-        self.key
-            .lock()
-            .registered
-            .take_if(|upload| *upload == used.upload);
+        let registered = &mut self.key.lock().registered;
+        registered.take_if(|upload| *upload == used.upload);
     }
 
     async fn register(self: Arc<Self>) -> Result<Ready, Error> {
@@ -116,13 +112,8 @@ impl Session {
         }
         link.check_room().await?;
         let layout = link.manifest.layout.clone();
-        let kept = self
-            .key
-            .lock()
-            .reader
-            .clone()
-            .filter(|reader| link.suits(reader));
-        let reader = match kept {
+        let kept = self.key.lock().reader.clone();
+        let reader = match kept.filter(|reader| link.suits(reader)) {
             Some(reader) => reader,
             None => tokio::task::spawn_blocking(move || Reader::new(&layout))
                 .await
@@ -131,11 +122,8 @@ impl Session {
         };
         let upload = {
             let mut key = self.key.lock();
-            *key = Key {
-                reader: Some(reader.clone()),
-                registered: None,
-                uploads: key.uploads + 1,
-            };
+            (key.reader, key.registered) = (Some(reader.clone()), None);
+            key.uploads += 1;
             key.uploads
         };
         prepare(&reader);

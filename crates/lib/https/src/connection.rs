@@ -120,10 +120,8 @@ impl Connection {
             return Box::pin(pool.send(&self.endpoint, request, limit)).await;
         }
         let (head, mut body) = self.stream(request).await?.into_parts();
-        Ok(Response::from_parts(
-            head,
-            read_body(&mut body, limit).await?,
-        ))
+        let body = read_body(&mut body, limit).await?;
+        Ok(Response::from_parts(head, body))
     }
 
     /// As [`Connection::send`], but the body is left to the caller, who must bound it.
@@ -157,13 +155,8 @@ impl Connection {
         body: Bytes,
         limit: usize,
     ) -> Result<Response<Bytes>, Error> {
-        self.send(
-            Request::post(path)
-                .header(header::CONTENT_TYPE, media_type)
-                .body(body)?,
-            limit,
-        )
-        .await
+        let request = Request::post(path).header(header::CONTENT_TYPE, media_type);
+        self.send(request.body(body)?, limit).await
     }
 
     /// Asks the server, with CONNECT, for a stream to `target`.

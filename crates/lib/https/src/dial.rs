@@ -70,15 +70,8 @@ impl Dialer {
                 Self::Tunnel(proxy) => proxy.connection().await?.tunnel(endpoint).await?,
                 Self::Socks(proxy) => {
                     let (socket, password) = (connect(*proxy).await?, random_password()?);
-                    Box::new(
-                        Socks5Stream::connect_with_password_and_socket(
-                            socket,
-                            (host, port),
-                            "pdns",
-                            &password,
-                        )
-                        .await?,
-                    )
+                    let connect = Socks5Stream::connect_with_password_and_socket;
+                    Box::new(connect(socket, (host, port), "pdns", &password).await?)
                 }
                 Self::Direct | Self::Lookup(_) => {
                     first_to_work(self.ways(endpoint), |way| self.reach(way)).await?
@@ -147,11 +140,8 @@ impl Connection {
             let stream = dialer.dial(&way).await?;
             Self::begin(stream, &way, trust, Some(Box::new(dialer.clone()))).await
         };
-        timeout(
-            dialer.patience(),
-            first_to_work(dialer.ways(endpoint), open),
-        )
-        .await?
+        let opening = first_to_work(dialer.ways(endpoint), open);
+        timeout(dialer.patience(), opening).await?
     }
 }
 
@@ -197,10 +187,8 @@ impl Client {
             }
             Arc::clone(&current)
         };
-        link.open
-            .get_or_try_init(|| self.open(&link))
-            .await
-            .cloned()
+        let open = link.open.get_or_try_init(|| self.open(&link));
+        open.await.cloned()
     }
 
     async fn open(&self, link: &Generation) -> Result<Connection, Error> {
@@ -212,11 +200,8 @@ impl Client {
         {
             return Ok(connection);
         }
-        let (endpoint, trust, dialer) = (
-            self.endpoint.clone(),
-            self.trust.clone(),
-            self.dialer.clone(),
-        );
+        let (endpoint, trust) = (self.endpoint.clone(), self.trust.clone());
+        let dialer = self.dialer.clone();
         let open = async move { Connection::open(&endpoint, &trust, &dialer).await };
         let opened = attempt
             .get_or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(open)))

@@ -69,13 +69,8 @@ impl Endpoint {
                 if host.contains(':') && !host.starts_with('[') {
                     return Err(EndpointError::Host);
                 }
-                (
-                    host,
-                    port.parse()
-                        .ok()
-                        .filter(|&port| port != 0)
-                        .ok_or(EndpointError::Port)?,
-                )
+                let port = port.parse().ok().filter(|&port| port != 0);
+                (host, port.ok_or(EndpointError::Port)?)
             }
             _ => (authority, usual_port),
         };
@@ -166,11 +161,8 @@ impl Endpoint {
 
     /// The URI of `path` on this server.
     pub fn uri(&self, path: &str) -> Result<Uri, http::Error> {
-        Uri::builder()
-            .scheme("https")
-            .authority(self.authority())
-            .path_and_query(path)
-            .build()
+        let origin = Uri::builder().scheme("https").authority(self.authority());
+        origin.path_and_query(path).build()
     }
 
     /// The name that the server's certificate must hold.
@@ -238,12 +230,8 @@ fn ways_in(text: &str) -> Option<(Vec<IpAddr>, bool)> {
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "https://{}{}",
-            self.authority(),
-            self.path().unwrap_or("")
-        )?;
+        let path = self.path().unwrap_or("");
+        write!(f, "https://{}{path}", self.authority())?;
         for (place, address) in self.addresses.iter().enumerate() {
             write!(f, "{}{address}", if place == 0 { '=' } else { ',' })?;
         }

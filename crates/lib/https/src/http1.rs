@@ -46,12 +46,7 @@ impl Pool {
     }
 
     pub(crate) fn is_closed(&self) -> bool {
-        let has_ended = || {
-            self.idle
-                .lock()
-                .iter()
-                .all(|(sender, _)| sender.is_closed())
-        };
+        let has_ended = || self.idle.lock().iter().all(|idle| idle.0.is_closed());
         self.source.is_none() && self.places.available_permits() > 0 && has_ended()
     }
 

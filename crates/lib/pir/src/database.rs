@@ -104,11 +104,8 @@ impl Database {
         }
         let keys = batch.iter().map(|(key, _)| key.unpacked(&*self.engine));
         let keys = keys.collect::<Result<Vec<_>, _>>()?;
-        let batch = Vec::from_iter(
-            keys.iter()
-                .zip(batch)
-                .map(|(key, (_, query))| (&**key, *query)),
-        );
+        let queries = batch.iter().map(|&(_, query)| query);
+        let batch = Vec::from_iter(keys.iter().map(|key| &**key).zip(queries));
         let mut all = Vec::new();
         for batch in batch.chunks(self.max_batch()) {
             self.take_turn(|latest| {

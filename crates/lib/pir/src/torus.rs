@@ -37,12 +37,8 @@ impl Torus {
 /// The residue nearest to zero.
 #[inline(always)]
 pub(crate) fn centre(value: u64) -> i64 {
-    value as i64
-        - if value > MODULUS / 2 {
-            MODULUS as i64
-        } else {
-            0
-        }
+    let excess = if value > MODULUS / 2 { MODULUS } else { 0 };
+    value as i64 - excess as i64
 }
 
 /// A mask and a body, which decrypt to mask · secret + body.

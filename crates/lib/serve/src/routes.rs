@@ -147,12 +147,7 @@ impl Routes {
     }
 
     fn check_key_room(&self) -> Result<(), Refusal> {
-        let refuse = |seconds: u32| {
-            Err(Refusal::unavailable(
-                "no room for another key",
-                seconds.into(),
-            ))
-        };
+        let refuse = |wait: u32| Err(Refusal::unavailable("no room for another key", wait.into()));
         self.key_wait().map_or(Ok(()), refuse)
     }
 
@@ -163,11 +158,8 @@ impl Routes {
         (self.upload_rate.check(client, Instant::now())).map_err(Refusal::over_rate)?;
         let upload = read(body, self.parts.cache.key_bytes()).await?;
         let id = self.parts.keys.register(upload).await?;
-        Ok(reply(
-            StatusCode::OK,
-            "application/octet-stream",
-            id.as_bytes().to_vec(),
-        ))
+        let id = id.as_bytes().to_vec();
+        Ok(reply(StatusCode::OK, "application/octet-stream", id))
     }
 
     async fn query(&self, client: ClientPrefix, request: Request<impl Body>) -> Served {

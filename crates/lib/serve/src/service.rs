@@ -104,13 +104,8 @@ impl Builder {
 
     /// Makes the service. It answers no query until it is [run](Service::run).
     pub fn build(self) -> Service {
-        let Self {
-            cache,
-            observer,
-            intake,
-            admits,
-            ..
-        } = self;
+        let (cache, observer) = (self.cache, self.observer);
+        let (intake, admits) = (self.intake, self.admits);
         let mut manifest = Manifest::new(cache.layout().clone());
         manifest.limits.waiting_queries = Some(self.max_waiting);
         manifest.limits.keys_per_hour = Some(self.keys_per_hour);
@@ -118,12 +113,8 @@ impl Builder {
             intake.describe(&mut manifest);
         }
         let keys = Arc::new(Keys::new(cache.clone(), self.store));
-        let queue = Queue::new(
-            cache.clone(),
-            keys.clone(),
-            self.max_waiting as usize,
-            observer.clone(),
-        );
+        let max_waiting = self.max_waiting as usize;
+        let queue = Queue::new(cache.clone(), keys.clone(), max_waiting, observer.clone());
         let hot = Hot::new(cache.clone(), self.hot, self.warm, observer.clone());
         let parts = Parts {
             cache,

@@ -151,12 +151,10 @@ impl Acknowledgement {
         {
             return Err(Error::ProofShowsHit);
         }
-        Ok(if restarted {
-            Verdict::Restarted
-        } else if header.evicted >= promised {
-            Verdict::Evicted
-        } else {
-            Verdict::Dropped
+        Ok(match header.evicted >= promised {
+            _ if restarted => Verdict::Restarted,
+            true => Verdict::Evicted,
+            false => Verdict::Dropped,
         })
     }
 }

@@ -74,14 +74,8 @@ impl PushRequest {
             IpAddr::V6(address) => address.octets().to_vec(),
         };
         let port = self.address.port().to_be_bytes();
-        [
-            &[VERSION][..],
-            &port,
-            &[address.len() as u8],
-            &address,
-            &wire_name(&self.host),
-        ]
-        .concat()
+        let (length, host) = ([address.len() as u8], wire_name(&self.host));
+        [&[VERSION][..], &port, &length, &address, &host].concat()
     }
 }
 
@@ -132,10 +126,8 @@ impl MissProof {
     /// Reads the option's data.
     pub fn parse(data: &[u8]) -> Result<Self, Error> {
         let mut reader = Reader::versioned(data)?;
-        Ok(Self::new(
-            Challenge::new(reader.array()?),
-            reader.rest().to_vec(),
-        ))
+        let challenge = Challenge::new(reader.array()?);
+        Ok(Self::new(challenge, reader.rest().to_vec()))
     }
 
     /// The option's data.

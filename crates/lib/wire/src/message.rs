@@ -76,13 +76,8 @@ impl<'a> QueryMessage<'a> {
 
     /// The wire form.
     pub fn to_vec(&self) -> Vec<u8> {
-        [
-            &[VERSION][..],
-            self.layout.as_bytes(),
-            &self.key.0,
-            self.query,
-        ]
-        .concat()
+        let (layout, key) = (self.layout.as_bytes(), self.key.as_bytes());
+        [&[VERSION][..], layout, key, self.query].concat()
     }
 }
 
@@ -108,19 +103,13 @@ impl<'a> AnswerMessage<'a> {
     /// Reads the wire form.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
         let mut reader = Reader::versioned(bytes)?;
-        Ok(Self::new(
-            Timestamp::from_secs(reader.u32()?),
-            reader.rest(),
-        ))
+        let time = Timestamp::from_secs(reader.u32()?);
+        Ok(Self::new(time, reader.rest()))
     }
 
     /// The wire form.
     pub fn to_vec(&self) -> Vec<u8> {
-        [
-            &[VERSION][..],
-            &self.time.as_secs().to_be_bytes(),
-            self.answer,
-        ]
-        .concat()
+        let time = self.time.as_secs().to_be_bytes();
+        [&[VERSION][..], &time, self.answer].concat()
     }
 }

@@ -47,13 +47,10 @@ impl Weighter<Key, Kept> for BySize {
 impl Cache {
     pub(super) fn new(mode: CacheMode) -> Self {
         let entries = (PLAIN_BYTES / (PLAIN_OVERHEAD_BYTES + USUAL_MESSAGE_BYTES)) as usize;
+        let weighed = || quick_cache::sync::Cache::with_weighter(entries, PLAIN_BYTES, BySize);
         let store = match mode {
             CacheMode::Scan => Store::Scan(Table::new(SCANNED_ROWS).into()),
-            CacheMode::Plain => Store::Plain(quick_cache::sync::Cache::with_weighter(
-                entries,
-                PLAIN_BYTES,
-                BySize,
-            )),
+            CacheMode::Plain => Store::Plain(weighed()),
             CacheMode::Off => Store::Off,
         };
         let hasher = hmac::Key::new(hmac::HMAC_SHA256, &rand::random::<[u8; 32]>());

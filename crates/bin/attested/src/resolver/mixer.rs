@@ -57,13 +57,7 @@ impl Mixer {
     }
 
     pub(super) async fn hold_hit(&self) {
-        let drawn = self
-            .state
-            .lock()
-            .misses
-            .iter()
-            .copied()
-            .choose(&mut rand::rng());
+        let drawn = (self.state.lock().misses.iter().copied()).choose(&mut rand::rng());
         for _ in 0..drawn.unwrap_or(LEAST_TURNS_OF_A_MISS) {
             self.turn().await;
         }

@@ -62,11 +62,8 @@ pub(crate) async fn run(args: &Args, own: &ResolverArgs) -> Result<()> {
         queries: daemon.metric("attested_queries", "Queries received", Counter::default()),
     });
     let following = Arc::clone(&resolver);
-    daemon
-        .tasks
-        .spawn("the watch on trust anchors", async move {
-            following.recursor.follow_anchors().await
-        });
+    let follow = async move { following.recursor.follow_anchors().await };
+    daemon.tasks.spawn("the watch on trust anchors", follow);
 
     let limits = Limits {
         connections: CONNECTIONS,

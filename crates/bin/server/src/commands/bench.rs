@@ -94,11 +94,8 @@ impl Full {
     fn new(args: &BenchArgs, size: u64) -> Result<Self> {
         let builder =
             Database::builder(Shape::for_capacity(size)?).threads(args.threads.unwrap_or(0).into());
-        let full = Self(
-            builder
-                .kernel(args.kernel.unwrap_or_else(Kernel::best))
-                .build()?,
-        );
+        let kernel = args.kernel.unwrap_or_else(Kernel::best);
+        let full = Self(builder.kernel(kernel).build()?);
         for slot in 0..full.0.shape().slots() {
             full.0.write(slot, &full.content(slot))?;
             if slot.is_multiple_of(FILL_STEP) {

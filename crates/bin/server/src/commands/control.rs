@@ -48,12 +48,8 @@ impl Desk {
             "status" => status().to_string(),
             "status json" => serde_json::to_string(&status())? + "\n",
             "card" => {
-                let card = Card::new(
-                    &self.name,
-                    &self.addresses,
-                    &self.tls,
-                    tokens.map(Tokens::path),
-                );
+                let tokens = tokens.map(Tokens::path);
+                let card = Card::new(&self.name, &self.addresses, &self.tls, tokens);
                 serde_json::to_string(&card?)?
             }
             "tokens" => tokens

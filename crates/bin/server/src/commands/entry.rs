@@ -82,12 +82,8 @@ fn describe(holdings: &Holdings, name: &Name) -> Result<String> {
         name_to_text(name)
     );
     if let Some(shortcut) = entry.shortcut(name) {
-        writeln!(
-            text,
-            "; fetched from {} for the zone {}",
-            shortcut.server,
-            name_to_text(&shortcut.zone)
-        )?;
+        let (server, zone) = (shortcut.server, name_to_text(&shortcut.zone));
+        writeln!(text, "; fetched from {server} for the zone {zone}")?;
     }
     let mut others = entry.types();
     others.retain(|kind| !USUAL_TYPES.contains(kind));
@@ -96,24 +92,13 @@ fn describe(holdings: &Holdings, name: &Name) -> Result<String> {
             writeln!(text, "; {}: no live answer", type_to_text(kind))?;
             continue;
         };
-        let validated = if response.metadata.authentic_data {
-            ", validated"
-        } else {
-            ""
-        };
-        writeln!(
-            text,
-            "; {}: {}{validated}",
-            type_to_text(kind),
-            response.metadata.response_code
-        )?;
+        let (code, is_validated) = (response.response_code, response.authentic_data);
+        let validated = if is_validated { ", validated" } else { "" };
+        writeln!(text, "; {}: {code}{validated}", type_to_text(kind))?;
         for record in response.all_sections() {
             // A zone's text must not steer the operator's terminal.
-            writeln!(
-                text,
-                "{}",
-                record.to_string().replace(char::is_control, "\u{fffd}")
-            )?;
+            let record = record.to_string().replace(char::is_control, "\u{fffd}");
+            writeln!(text, "{record}")?;
         }
     }
     Ok(text)

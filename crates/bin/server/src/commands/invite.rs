@@ -107,22 +107,16 @@ impl Request {
         let listener = best
             .map(|(address, _)| address)
             .or(card.addresses.first().copied());
-        let mut ports = self
-            .address
-            .iter()
-            .map(SocketAddr::port)
-            .filter(|&port| port != 0);
+        let ports = self.address.iter().map(SocketAddr::port);
+        let mut ports = ports.filter(|&port| port != 0);
         let port = (ports.next().or(listener.map(|it| it.port())))
             .context("the server listens nowhere")?;
         ensure!(
             ports.all(|other| other == port),
             "a link has one port; give each --address the same"
         );
-        ensure!(
-            self.address.len() <= Endpoint::MAX_ADDRESSES,
-            "a link holds at most {} addresses",
-            Endpoint::MAX_ADDRESSES
-        );
+        let (given, most) = (self.address.len(), Endpoint::MAX_ADDRESSES);
+        ensure!(given <= most, "a link holds at most {most} addresses");
         // Beside the best, those that anyone can reach, such as one for IPv6.
         let others = listeners.iter().skip(1).map(|(it, _)| it);
         let others = others

@@ -60,28 +60,12 @@ impl Status {
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            entries,
-            evictions,
-            listed,
-            tried,
-            learned,
-            hot,
-            overdue,
-            held_up,
-            ..
-        } = self;
-        let Self {
-            connections,
-            keys_in_memory,
-            keys_on_disk,
-            waiting,
-            ..
-        } = self;
-        let Minute {
-            queries,
-            busy_percent,
-        } = self.last_minute;
+        let (entries, evictions, hot) = (self.entries, self.evictions, self.hot);
+        let (listed, tried, learned) = (self.listed, self.tried, self.learned);
+        let (overdue, held_up) = (self.overdue, self.held_up);
+        let (connections, waiting) = (self.connections, self.waiting);
+        let (keys_in_memory, keys_on_disk) = (self.keys_in_memory, self.keys_on_disk);
+        let (queries, busy_percent) = (self.last_minute.queries, self.last_minute.busy_percent);
         let uptime = humantime::format_duration(Duration::from_secs(self.uptime_seconds));
         let [used, capacity] = [self.used_bytes, self.capacity_bytes].map(ByteSize);
         let admitted = match self.tokens {

@@ -116,10 +116,8 @@ impl Learning {
     }
 
     pub(super) fn notes(&self) -> impl Iterator<Item = &Note> {
-        self.learned
-            .notes
-            .values()
-            .chain(self.candidates.notes.values())
+        let learned = self.learned.notes.values();
+        learned.chain(self.candidates.notes.values())
     }
 
     /// How many names are learned, and how many are candidates.

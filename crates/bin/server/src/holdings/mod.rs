@@ -190,12 +190,8 @@ impl Holdings {
 
     /// The present state of `digest`, in the order to restore it, unless a zone file decides it.
     pub(crate) fn records(&self, digest: Digest) -> Vec<Record> {
-        let note = self
-            .learning
-            .lock()
-            .get(&digest)
-            .cloned()
-            .map(Record::Noted);
+        let note = self.learning.lock().get(&digest).cloned();
+        let note = note.map(Record::Noted);
         match self.get(&digest) {
             Some((_, Origin::Zone)) => Vec::new(),
             Some((entry, origin)) => note

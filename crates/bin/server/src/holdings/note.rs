@@ -105,13 +105,8 @@ impl Note {
             Stage::Learned(labels) => (2, &labels[..]),
         };
         let numbers = [self.sender, self.domain.0, self.lifetime].map(u32::to_be_bytes);
-        [
-            self.digest.as_bytes(),
-            numbers.as_flattened(),
-            &[stage],
-            labels,
-        ]
-        .concat()
+        let digest = self.digest.as_bytes();
+        [digest, numbers.as_flattened(), &[stage], labels].concat()
     }
 
     pub(super) fn parse(reported: Timestamp, bytes: &[u8]) -> Option<Self> {
@@ -137,9 +132,6 @@ impl Note {
 pub(crate) fn has_records(name: &Name, entry: &Entry) -> bool {
     // The start of time, since an entry of one second may have expired already.
     let answer = |kind| entry.answer(name, kind, Timestamp::default());
-    entry
-        .types()
-        .into_iter()
-        .filter_map(answer)
-        .any(|answer| answer.response_code == ResponseCode::NoError && !answer.answers.is_empty())
+    let mut answers = entry.types().into_iter().filter_map(answer);
+    answers.any(|it| it.response_code == ResponseCode::NoError && !it.answers.is_empty())
 }

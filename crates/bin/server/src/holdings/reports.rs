@@ -56,11 +56,7 @@ impl Holdings {
 
     /// The digests of the learned names, and of the candidates.
     pub(crate) fn noted(&self) -> Vec<Digest> {
-        self.learning
-            .lock()
-            .notes()
-            .map(|note| note.digest)
-            .collect()
+        Vec::from_iter(self.learning.lock().notes().map(|note| note.digest))
     }
 
     pub(super) fn learn<T>(&self, digest: Digest, change: impl FnOnce(&mut Learning) -> T) -> T {

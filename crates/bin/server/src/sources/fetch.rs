@@ -62,11 +62,8 @@ impl Fetcher {
             return self.resolve_pattern(name, kind).await;
         }
         let target = alias.map_or(name, |alias| &alias.target);
-        let mut resolution = self
-            .recursor
-            .renew(target, kind)
-            .await
-            .map_err(|failure| failure.reason)?;
+        let renewed = self.recursor.renew(target, kind).await;
+        let mut resolution = renewed.map_err(|failure| failure.reason)?;
         if let Some(alias) = alias {
             resolution.query.set_name(name.clone());
             resolution.answers.splice(..0, alias.chain.iter().cloned());
@@ -134,10 +131,8 @@ impl Fetcher {
         self.holdings
             .change(&Record::Held(entry.clone(), origin))
             .map_err(|_| Unstored::SlotFull)?;
-        Ok(Stored {
-            entry,
-            complete: found.len() == outcomes.len(),
-        })
+        let complete = found.len() == outcomes.len();
+        Ok(Stored { entry, complete })
     }
 }
 

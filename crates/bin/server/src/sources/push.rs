@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::{BoxFuture, join_all};
+use hickory_proto::op::Message;
 use hickory_proto::rr::{Name, RecordType};
 use ipnet::IpNet;
 use pdns_cache::Identity;
@@ -107,11 +108,8 @@ impl Intake {
         if !self.is_trusted(sender) && !self.is_within_rate(sender, &push.name).await {
             return Err(Refusal::OverRate);
         }
-        let pushed = push
-            .responses
-            .iter()
-            .flat_map(|response| &response.queries)
-            .map(|question| question.query_type());
+        let questions = push.responses.iter().flat_map(|response| &response.queries);
+        let pushed = questions.map(|question| question.query_type());
         let mut kinds = USUAL_TYPES.to_vec();
         for kind in pushed.filter(|&kind| is_data(kind)) {
             if !kinds.contains(&kind) {
@@ -132,10 +130,9 @@ impl Intake {
     async fn is_within_rate(&self, sender: IpAddr, name: &Name) -> bool {
         let client = ClientPrefix::from(sender);
         let known = self.name_servers.get(&client).is_some();
-        let rate = if known {
-            &self.name_server_rate
-        } else {
-            &self.stranger_rate
+        let rate = match known {
+            true => &self.name_server_rate,
+            false => &self.stranger_rate,
         };
         if !self.pays(sender, rate) {
             return false;
@@ -158,12 +155,12 @@ impl Intake {
 
     /// The pushed answer for `kind` if it validates, and otherwise the resolver's own.
     async fn confirm(&self, push: &Push, kind: RecordType) -> Result<Resolution, Reason> {
-        let pushed = push.responses.iter().find(|response| {
-            response
-                .queries
+        let answers = |it: &&Message| {
+            it.queries
                 .iter()
                 .any(|question| question.query_type() == kind)
-        });
+        };
+        let pushed = push.responses.iter().find(answers);
         if let Some(response) = pushed.filter(|_| !self.fetcher.aliases.contains_key(&push.name))
             && let Ok(resolution) = self
                 .fetcher

@@ -77,11 +77,9 @@ impl Zones {
             }
             tracing::info!(records, "read {}", file.display());
         }
-        let apexes: Vec<_> = zones
-            .cuts
-            .keys()
-            .filter_map(|owner| Some((owner.clone(), zones.records(&name_of(owner)?))))
-            .collect();
+        let with_records =
+            |owner: &Box<[u8]>| Some((owner.clone(), zones.records(&name_of(owner)?)));
+        let apexes = Vec::from_iter(zones.cuts.keys().filter_map(with_records));
         for (owner, records) in apexes {
             let soa: Vec<_> = with_signatures(&records, RecordType::SOA).collect();
             zones
@@ -210,11 +208,8 @@ impl Zones {
 
         let mut entry = Entry::builder(name, now);
         for &kind in &kinds {
-            let answers = chain
-                .iter()
-                .cloned()
-                .chain(with_signatures(records, kind))
-                .collect();
+            let own = with_signatures(records, kind);
+            let answers = chain.iter().cloned().chain(own).collect();
             entry = entry.response(&response(name, kind, answers, Vec::new()));
         }
         let Some(mut denial) = self.soa(end) else {
@@ -238,11 +233,8 @@ impl Zones {
         let closest = suffixes(&owner).find_map(|suffix| self.cuts.get(suffix));
         closest.cloned().unwrap_or_else(|| {
             let soa = SOA::new(name.clone(), Name::root(), 0, 0, 0, 0, NEGATIVE_TTL);
-            Some(vec![Record::from_rdata(
-                name.clone(),
-                NEGATIVE_TTL,
-                RData::SOA(soa),
-            )])
+            let soa = Record::from_rdata(name.clone(), NEGATIVE_TTL, RData::SOA(soa));
+            Some(vec![soa])
         })
     }
 }

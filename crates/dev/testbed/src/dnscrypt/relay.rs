@@ -50,11 +50,9 @@ impl Relay {
     /// Listens on UDP and TCP.
     pub fn start(name: &'static str, address: SocketAddr) -> Result<Self> {
         let (state, (udp, tcp)) = (Arc::<Mutex<State>>::default(), bind_plain(address)?);
+        let udp = UdpSocket::from_std(udp)?.into();
         let tasks = [
-            tokio::spawn(datagrams(
-                UdpSocket::from_std(udp)?.into(),
-                Arc::clone(&state),
-            )),
+            tokio::spawn(datagrams(udp, Arc::clone(&state))),
             tokio::spawn(streams(tcp, Arc::clone(&state))),
         ];
         Ok(Self {
@@ -79,11 +77,8 @@ impl Relay {
 
     /// Each packet that it has passed on since the last call, and its server.
     pub fn take_passed(&self) -> Vec<(SocketAddr, Vec<u8>)> {
-        self.state
-            .lock()
-            .passed
-            .replace(Vec::new())
-            .unwrap_or_default()
+        let passed = self.state.lock().passed.replace(Vec::new());
+        passed.unwrap_or_default()
     }
 }
 
@@ -94,10 +89,8 @@ async fn datagrams(socket: Arc<UdpSocket>, state: Arc<Mutex<State>>) -> Option<(
         let (socket, state) = (Arc::clone(&socket), Arc::clone(&state));
         if state.lock().passes == Passes::All {
             tokio::spawn(async move {
-                socket
-                    .send_to(&pass(&packet, &state).await?, client)
-                    .await
-                    .ok()
+                let reply = pass(&packet, &state).await?;
+                socket.send_to(&reply, client).await.ok()
             });
         }
     }
@@ -121,22 +114,15 @@ async fn streams(listener: TcpListener, state: Arc<Mutex<State>>) -> Option<()> 
 async fn pass(packet: &[u8], state: &Mutex<State>) -> Option<Vec<u8>> {
     let (&address, rest) = packet.strip_prefix(&MAGIC)?.split_first_chunk::<16>()?;
     let (&port, query) = rest.split_first_chunk()?;
-    let server = (
-        Ipv6Addr::from(address).to_canonical(),
-        u16::from_be_bytes(port),
-    )
-        .into();
-    state
-        .lock()
-        .passed
-        .iter_mut()
-        .for_each(|it| it.push((server, query.into())));
+    let address = Ipv6Addr::from(address).to_canonical();
+    let server = (address, u16::from_be_bytes(port)).into();
+    if let Some(passed) = &mut state.lock().passed {
+        passed.push((server, query.into()));
+    }
     let socket = UdpSocket::from_std(bind_toward(server).ok()?).ok()?;
     socket.send(query).await.ok()?;
     let mut reply = Vec::with_capacity(2 * MAX_BYTES);
-    timeout(PATIENCE, socket.recv_buf(&mut reply))
-        .await
-        .ok()?
-        .ok()?;
+    let received = timeout(PATIENCE, socket.recv_buf(&mut reply)).await;
+    received.ok()?.ok()?;
     (reply.len() <= query.len()).then_some(reply)
 }

@@ -156,9 +156,7 @@ impl Handler for Upstream {
         };
         (reply.metadata.id, reply.queries) = (query.id, query.queries.clone());
         let fault = self.fault.lock().clone();
-        fault
-            .map_or(Some(reply.clone()), |fault| fault(reply))?
-            .to_vec()
-            .ok()
+        let reply = fault.map_or(Some(reply.clone()), |fault| fault(reply))?;
+        reply.to_vec().ok()
     }
 }

@@ -77,12 +77,8 @@ impl Attester {
         let (kind, report, collateral) = match &mut self.0 {
             Chip::Tpm(tpm) => (Kind::Tpm, tpm.quote(digest)?.to_bytes(), Vec::new()),
             Chip::Tsm(tsm) => {
-                let place = || {
-                    format!(
-                        "cannot get a report from {} (--attest)",
-                        tsm.entry.display()
-                    )
-                };
+                let entry = tsm.entry.display();
+                let place = || format!("cannot get a report from {entry} (--attest)");
                 let (kind, report) = tsm.report(digest).with_context(place)?;
                 let collateral = bindings.is_empty().then(|| tsm.collateral(kind));
                 (kind, report, collateral.transpose()?.unwrap_or_default())

@@ -72,12 +72,8 @@ impl Tpm {
             port.run(Command::FlushContext, None, &handle)?;
             quote
         });
-        quote.with_context(|| {
-            format!(
-                "cannot get a quote from the TPM at {} (--attest)",
-                self.path.display()
-            )
-        })
+        let path = self.path.display();
+        quote.with_context(|| format!("cannot get a quote from the TPM at {path} (--attest)"))
     }
 
     fn load_key(&mut self, port: &mut Port) -> Result<([u8; 4], Vec<u8>)> {
@@ -134,17 +130,9 @@ impl Tpm {
 /// A TPMT_PUBLIC up to its point: an ECC key on P-256, named with SHA-256, with no policy.
 fn template() -> Vec<u8> {
     let (ecc, sha256, p256) = ([0, 0x23], [0, 0x0b], [0, 3]);
-    [
-        &ecc[..],
-        &sha256,
-        &KEY_ATTRIBUTES.to_be_bytes(),
-        &field(&[]),
-        &NULL,
-        &SCHEME,
-        &p256,
-        &NULL,
-    ]
-    .concat()
+    let (attributes, no_policy) = (KEY_ATTRIBUTES.to_be_bytes(), field(&[]));
+    let object = [&ecc[..], &sha256, &attributes, &no_policy].concat();
+    [&object[..], &NULL, &SCHEME, &p256, &NULL].concat()
 }
 
 fn read_key(reply: &[u8]) -> Result<([u8; 4], Vec<u8>), Flaw> {
@@ -153,20 +141,16 @@ fn read_key(reply: &[u8]) -> Result<([u8; 4], Vec<u8>), Flaw> {
     let mut public = Reader::new(read_field(&mut reader)?);
     expect(&mut public, &template())?;
     let uncompressed = [4];
-    Ok((
-        handle,
-        [&uncompressed[..], &read_pair(&mut public)?].concat(),
-    ))
+    let point = [&uncompressed[..], &read_pair(&mut public)?].concat();
+    Ok((handle, point))
 }
 
 fn read_quote(reply: &[u8]) -> Result<(Vec<u8>, Vec<u8>), Flaw> {
     let mut reader = Reader::new(reply);
     let size = reader.u32()?;
     let mut parameters = Reader::new(reader.take(size as usize)?);
-    Ok((
-        read_field(&mut parameters)?.into(),
-        parameters.rest().into(),
-    ))
+    let message = read_field(&mut parameters)?;
+    Ok((message.into(), parameters.rest().into()))
 }
 
 fn read_value(reply: &[u8]) -> Result<[u8; 32], Flaw> {
@@ -197,21 +181,14 @@ impl Port {
         authorised: Option<[u8; 4]>,
         parameters: &[u8],
     ) -> Result<Vec<u8>> {
-        let (tag, body) = match authorised {
-            Some(handle) => (
-                SESSIONS,
-                [&handle[..], &EMPTY_PASSWORD, parameters].concat(),
-            ),
-            None => (NO_SESSIONS, parameters.into()),
+        let (tag, session) = match authorised {
+            Some(handle) => (SESSIONS, [&handle[..], &EMPTY_PASSWORD].concat()),
+            None => (NO_SESSIONS, Vec::new()),
         };
+        let body = [&session, parameters].concat();
         let size = (HEADER_BYTES + body.len()) as u32;
-        let request = [
-            &tag[..],
-            &size.to_be_bytes(),
-            &(command as u32).to_be_bytes(),
-            &body,
-        ]
-        .concat();
+        let numbers = [size, command as u32].map(u32::to_be_bytes);
+        let request = [&tag, numbers.as_flattened(), &body].concat();
         for _ in 0..BUSY_ATTEMPTS {
             self.0.write_all(&request)?;
             match self.reply().context("it gave no whole reply")? {

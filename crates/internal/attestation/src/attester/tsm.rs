@@ -55,12 +55,8 @@ impl Tsm {
         let read = |path: &PathBuf| {
             text::read(path, MAX_COLLATERAL_BYTES as u64).context("--attest-collateral")
         };
-        let mut collateral = self
-            .collateral
-            .as_ref()
-            .map(read)
-            .transpose()?
-            .unwrap_or_default();
+        let given = self.collateral.as_ref().map(read).transpose()?;
+        let mut collateral = given.unwrap_or_default();
         let table = self.entry.join("auxblob");
         if kind == Kind::Snp && table.exists() {
             collateral = table_to_pem(&text::read_bytes(&table, MAX_BLOB_BYTES)?)? + &collateral;

@@ -73,11 +73,8 @@ pub(super) fn verify(
     if word(VERSION) < 2 {
         return Err(Error::Version(REPORT));
     }
-    let signature = Vec::from_iter(
-        SIGNATURE
-            .into_iter()
-            .flat_map(|half| report[half].iter().rev().copied()),
-    );
+    let halves = SIGNATURE.map(|half| report[half].iter().rev());
+    let signature = Vec::from_iter(halves.into_iter().flatten().copied());
     let certificates = read_pem(pem)?;
     let chip = certificates.iter().find(|certificate| {
         let key = UnparsedPublicKey::new(&ECDSA_P384_SHA384_FIXED, certificate.key());
@@ -167,12 +164,8 @@ impl Certificate {
             let signed = SliceReader::new(AnyRef::from_der(der)?.value())?
                 .tlv_bytes()?
                 .into();
-            let key_hash = hex(&sha256(
-                &parsed
-                    .tbs_certificate()
-                    .subject_public_key_info()
-                    .to_der()?,
-            ));
+            let key = parsed.tbs_certificate().subject_public_key_info();
+            let key_hash = hex(&sha256(&key.to_der()?));
             Ok(Self {
                 parsed,
                 signed,
@@ -183,11 +176,8 @@ impl Certificate {
     }
 
     fn key(&self) -> &[u8] {
-        self.parsed
-            .tbs_certificate()
-            .subject_public_key_info()
-            .subject_public_key
-            .raw_bytes()
+        let info = self.parsed.tbs_certificate().subject_public_key_info();
+        info.subject_public_key.raw_bytes()
     }
 
     fn has_signed(&self, other: &Self) -> bool {

@@ -45,18 +45,13 @@ pub(super) fn verify(
         ("rtmr2", report.rt_mr2),
         ("rtmr3", report.rt_mr3),
     ];
-    let date = verified
-        .platform
-        .tcb_level
-        .tcb_date
-        .get(.."2000-01-01".len());
+    let date = &verified.platform.tcb_level.tcb_date;
+    let date = date.get(.."2000-01-01".len());
     let date = date.and_then(|date| date.replace('-', "").parse().ok());
+    let is_current = u32::from(verified.tcb.status == TcbStatus::UpToDate);
     let firmware = [
         ("date", date.ok_or(COLLATERAL)?),
-        (
-            "up-to-date",
-            (verified.tcb.status == TcbStatus::UpToDate).into(),
-        ),
+        ("up-to-date", is_current),
     ];
     Ok(Platform {
         kind: Kind::Tdx,

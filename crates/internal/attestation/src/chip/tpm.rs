@@ -88,14 +88,9 @@ impl TpmQuote {
 
     /// The report.
     pub fn to_bytes(&self) -> Vec<u8> {
-        [
-            &self.key,
-            &self.message,
-            &self.signature,
-            self.values.as_flattened(),
-        ]
-        .map(field)
-        .concat()
+        let values = self.values.as_flattened();
+        let fields = [&self.key, &self.message, &self.signature, values];
+        fields.map(field).concat()
     }
 
     pub(crate) fn verify(&self) -> Result<Platform, Error> {

@@ -21,10 +21,8 @@ impl Pin {
         let parsed =
             ParsedCertificate::try_from(certificate).map_err(|_| TrustError::Certificate)?;
         let hash = ring::digest::digest(&ring::digest::SHA256, &parsed.subject_public_key_info());
-        hash.as_ref()
-            .try_into()
-            .map(Self)
-            .map_err(|_| TrustError::Certificate)
+        let hash = hash.as_ref().try_into();
+        hash.map(Self).or(Err(TrustError::Certificate))
     }
 }
 

@@ -18,12 +18,8 @@ const LARGEST_NOISE: usize = 60;
 static TAILS: LazyLock<[i64; LARGEST_NOISE]> = LazyLock::new(|| {
     let density = |value: usize| (-0.5 * (value as f64 / DEVIATION).powi(2)).exp();
     // From the far end, so that small terms are not lost.
-    let beyond = |value| {
-        2.0 * (value + 1..2 * LARGEST_NOISE)
-            .rev()
-            .map(density)
-            .sum::<f64>()
-    };
+    let tail = |value| (value + 1..2 * LARGEST_NOISE).rev().map(density);
+    let beyond = |value| 2.0 * tail(value).sum::<f64>();
     std::array::from_fn(|value| (beyond(value) / (1.0 + beyond(0)) * 2f64.powi(63)) as i64)
 });
 

@@ -161,12 +161,8 @@ impl Expander<'_> {
             }
             // The secret s times the plaintext is mask · s² + body · s.
             let mut product = [leaf[1], Torus::zeroed()];
-            add_switched(
-                kernel,
-                (&leaf[0], CONVERSION),
-                key.conversion(),
-                &mut product,
-            );
+            let mask = (&leaf[0], CONVERSION);
+            add_switched(kernel, mask, key.conversion(), &mut product);
             to_row(kernel, &product, row);
         });
     }

@@ -48,10 +48,8 @@ impl Matrix {
 
     /// The planes that some slot reaches. The others are zero throughout.
     pub(super) fn depth(&self) -> usize {
-        self.slots_by_depth
-            .iter()
-            .rposition(|&slots| slots > 0)
-            .unwrap_or(0)
+        let deepest = self.slots_by_depth.iter().rposition(|&slots| slots > 0);
+        deepest.unwrap_or(0)
     }
 
     /// One run of points of one plane, tile by tile.
@@ -102,13 +100,8 @@ impl Matrix {
                         if plane < place.depth {
                             let runs = polys[plane][limb].values().as_chunks().0;
                             let runs = &runs[first..][..STORED_RUNS];
-                            kernel.store(
-                                &NARROW[limb],
-                                runs,
-                                place.field,
-                                stride,
-                                &mut words[place.word..],
-                            );
+                            let words = &mut words[place.word..];
+                            kernel.store(&NARROW[limb], runs, place.field, stride, words);
                         }
                     }
                 });

@@ -60,12 +60,8 @@ pub(super) fn store<S>(
     words: &mut [Word],
 ) {
     // Each word is a cache miss. A loop of bare loads overlaps them; prefetches get dropped.
-    black_box(
-        words
-            .iter()
-            .step_by(stride)
-            .fold(0, |all, word| all ^ word[0]),
-    );
+    let written = words.iter().step_by(stride);
+    black_box(written.fold(0, |all, word| all ^ word[0]));
     let p = prime.value;
     let (others, shift) = (!FIELD_MASKS[field], field as u32 * NARROW_BITS);
     for (word, &residues) in words.iter_mut().step_by(stride).zip(residues) {

@@ -84,11 +84,8 @@ impl Hot {
     }
 
     pub(crate) async fn complete(&self) {
-        let _ = self
-            .complete
-            .subscribe()
-            .wait_for(|&complete| complete)
-            .await;
+        let mut complete = self.complete.subscribe();
+        let _ = complete.wait_for(|&complete| complete).await;
     }
 
     /// What brings a client up to date that holds the version `since`.
@@ -158,14 +155,8 @@ impl Press {
     /// The next version, if it is time for one. Names that arrive before the list `is_complete` are
     /// paid for as a whole list.
     fn next(&mut self, names: &Arc<List>, is_complete: bool) -> Option<Edition> {
-        let (
-            Self {
-                cache,
-                editor,
-                earlier,
-            },
-            now,
-        ) = (self, now());
+        let (cache, editor, earlier) = (&self.cache, &mut self.editor, &mut self.earlier);
+        let now = now();
         // One version never has two contents, even if the timer was early. After a small step back
         // of the clock, clients would refuse a version from before the latest.
         let is_current = |latest: &Arc<HotList>| {
@@ -177,11 +168,8 @@ impl Press {
         earlier.retain(|list| list.version() < now);
         let list = Arc::new(editor.edit(names, |digest| Some(cache.get(digest)?.0), now));
 
-        let mut changes = Vec::from_iter(
-            earlier
-                .iter()
-                .map(|base| (Arc::clone(base), OnceCell::new())),
-        );
+        let unsigned = |base| (Arc::clone(base), OnceCell::new());
+        let mut changes = Vec::from_iter(earlier.iter().map(unsigned));
         if let Some((latest, file)) = changes.first_mut() {
             let change = Bytes::from(list.sign(Some(latest), cache.signing_key()));
             if is_complete {

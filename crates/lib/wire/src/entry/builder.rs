@@ -171,12 +171,7 @@ impl EntryBuilder {
             ResponseCode::NXDomain => NO_SUCH_NAME,
             _ => return None,
         };
-        let denial = || {
-            response
-                .authorities
-                .iter()
-                .filter(|record| is_denial(record))
-        };
+        let denial = || response.authorities.iter().filter(|it| is_denial(it));
         let mut sets = RecordSet::gather(response.answers.iter(), false).ok()?;
         sets.extend(RecordSet::gather(denial(), true).ok()?);
         let of_type = |kind| sets.iter().filter(move |set| set.kind == kind);
@@ -185,11 +180,8 @@ impl EntryBuilder {
         let denied = of_type(RecordType::SOA).filter(|set| set.authority);
         let negative_ttls =
             denied.flat_map(|set| set.numbers_at(|length| length.saturating_sub(4)));
-        let ttls = response
-            .answers
-            .iter()
-            .chain(denial())
-            .map(|record| record.ttl);
+        let records = response.answers.iter().chain(denial());
+        let ttls = records.map(|record| record.ttl);
         // RFC 2181, section 8: a TTL with its top bit set means zero.
         let ttls = ttls
             .chain(negative_ttls)
@@ -231,26 +223,17 @@ impl EntryBuilder {
         }
 
         let lifetime = |draft: &Draft| draft.ttl.max(self.min_lifetime).min(draft.limit);
-        let shortest = self
-            .answers
-            .iter()
-            .map(lifetime)
-            .min()
-            .ok_or(Error::EmptyEntry)?;
-        let start = if self.lasting {
-            Timestamp::default()
-        } else {
-            self.now
+        let shortest = self.answers.iter().map(lifetime).min();
+        let shortest = shortest.ok_or(Error::EmptyEntry)?;
+        let start = match self.lasting {
+            true => Timestamp::default(),
+            false => self.now,
         };
         body.extend(start.plus(shortest).as_secs().to_be_bytes());
 
         let mut shared = Vec::new();
         for (index, draft) in self.answers.iter().enumerate() {
-            let last = if index + 1 == self.answers.len() {
-                LAST_ANSWER
-            } else {
-                0
-            };
+            let last = LAST_ANSWER * u32::from(index + 1 == self.answers.len());
             put_varint(
                 &mut body,
                 (u32::from(draft.kind) << 3 | draft.flags | last).into(),
@@ -268,11 +251,8 @@ impl EntryBuilder {
 
 impl Draft {
     fn size(&self) -> usize {
-        self.sets
-            .iter()
-            .flat_map(|set| &set.data)
-            .map(Vec::len)
-            .sum()
+        let records = self.sets.iter().flat_map(|set| &set.data);
+        records.map(Vec::len).sum()
     }
 }
 

@@ -98,11 +98,7 @@ impl Entry {
 
     /// The types that it has an answer of their own for, live or not.
     pub fn types(&self) -> Vec<RecordType> {
-        let kinds = self
-            .contents()
-            .answers
-            .into_iter()
-            .map(|answer| answer.kind);
+        let kinds = self.contents().answers.into_iter().map(|it| it.kind);
         kinds
             .filter(|&kind| kind != OTHER_TYPES)
             .map(RecordType::from)

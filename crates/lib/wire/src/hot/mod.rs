@@ -40,11 +40,10 @@ impl HotList {
     /// The version for `now`, holding as many of the first of `entries` as fit.
     pub fn new(now: Timestamp, salt: Salt, entries: impl IntoIterator<Item = Entry>) -> Self {
         // The other half is for the patches that may come with them.
-        let mut room = Self::MAX_BYTES / 2;
+        let (room, mut bytes) = (Self::MAX_BYTES / 2, 0);
         let fits = |entry: &Entry| {
-            room.checked_sub(entry.as_bytes().len())
-                .map(|left| room = left)
-                .is_some()
+            bytes += entry.as_bytes().len();
+            bytes <= room
         };
         let mut entries: Vec<_> = entries.into_iter().take_while(fits).collect();
         entries.sort_by_key(Entry::digest);
@@ -101,10 +100,8 @@ impl HotList {
             .iter()
             .try_for_each(write)
             .and_then(|()| encoder.finish());
-        key.seal(
-            Kind::HotList,
-            packed.expect("writing to memory cannot fail"),
-        )
+        let packed = packed.expect("writing to memory cannot fail");
+        key.seal(Kind::HotList, packed)
     }
 
     /// Checks a signed file, and returns the list that it leads to from `held`.
@@ -137,12 +134,9 @@ impl HotList {
             return Err(Error::TooLarge("hot list"));
         }
         // Two nodes of a cluster may hold different entries under one version.
-        let blame = |error| {
-            if base.is_empty() {
-                error
-            } else {
-                Error::OtherBase
-            }
+        let blame = |error| match base {
+            [] => error,
+            _ => Error::OtherBase,
         };
         let list = Self {
             version,

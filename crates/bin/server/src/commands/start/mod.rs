@@ -27,12 +27,8 @@ pub(super) async fn run(args: &Args) -> Result<()> {
     }
     let daemon = Daemon::start(&args.flags)?;
     let again = CancellationToken::new();
-    let starting = start(
-        args,
-        block_in_place(|| Settings::read(args))?,
-        &daemon,
-        &again,
-    );
+    let settings = block_in_place(|| Settings::read(args))?;
+    let starting = start(args, settings, &daemon, &again);
     let started = daemon.shutdown().run_until_cancelled_owned(starting).await;
     started.transpose()?;
     daemon.wait().await?;

@@ -80,23 +80,13 @@ pub(super) async fn restore(
 impl Restored {
     /// `again` is cancelled if the server stops only to start anew.
     pub(super) fn keep(self, daemon: &Daemon, again: &CancellationToken) {
-        let Self {
-            identity,
-            holdings,
-            metrics,
-            keyring,
-            store,
-            log_bytes,
-            ..
-        } = self;
+        let (identity, holdings, metrics) = (self.identity, self.holdings, self.metrics);
+        let (keyring, store, log_bytes) = (self.keyring, self.store, self.log_bytes);
         let tasks = &daemon.tasks;
         if let Some(cluster) = keyring.cluster.clone() {
             let (holdings, identity) = (holdings.clone(), identity.clone());
-            let (connected, again, shutdown) = (
-                metrics.cluster_connected.clone(),
-                again.clone(),
-                daemon.shutdown(),
-            );
+            let connected = metrics.cluster_connected.clone();
+            let (again, shutdown) = (again.clone(), daemon.shutdown());
             tasks.spawn("the link to the cluster", async move {
                 cluster.run(&holdings, &identity, &connected).await;
                 if !shutdown.is_cancelled() {
@@ -119,15 +109,8 @@ impl Restored {
         };
         tasks.thread("the watch on the clock", watch, || drop(running));
         let (running, stop) = mpsc::channel();
-        let write = move || {
-            store.keep(
-                &holdings,
-                &identity,
-                log_bytes,
-                &metrics.store_healthy,
-                &stop,
-            )
-        };
+        let health = metrics.store_healthy.clone();
+        let write = move || store.keep(&holdings, &identity, log_bytes, &health, &stop);
         tasks.thread("the writer of the store", write, || drop(running));
     }
 }

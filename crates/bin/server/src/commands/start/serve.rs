@@ -114,21 +114,16 @@ fn announce(
         return Ok(tls);
     }
     let (tls, address) = (Tls::self_made(state, &args.name)?, addresses[0]);
-    let host = if args.name.contains(':') {
-        format!("[{}]", args.name)
-    } else {
-        args.name.clone()
+    let host = match &args.name {
+        name if name.contains(':') => format!("[{name}]"),
+        name => name.clone(),
     };
-    let at = if address.ip().is_unspecified() {
-        String::new()
-    } else {
-        format!("={}", address.ip())
+    let at = match address.ip() {
+        any if any.is_unspecified() => String::new(),
+        ip => format!("={ip}"),
     };
-    let command = format!(
-        "pdns-proxy --server https://{host}:{}{at} --pin {}",
-        address.port(),
-        tls.pin()?
-    );
+    let (port, pin) = (address.port(), tls.pin()?);
+    let command = format!("pdns-proxy --server https://{host}:{port}{at} --pin {pin}");
     tracing::info!("the certificate is self-made; connect with: {command}");
     Ok(tls)
 }

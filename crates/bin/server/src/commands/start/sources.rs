@@ -27,12 +27,7 @@ pub(super) async fn start(
     restored: &Restored,
     daemon: &Daemon,
 ) -> Result<(Arc<Fetcher>, watch::Receiver<bool>)> {
-    let Restored {
-        holdings,
-        metrics,
-        aliases,
-        ..
-    } = restored;
+    let (holdings, metrics, aliases) = (&restored.holdings, &restored.metrics, &restored.aliases);
     let for_lists = settings
         .recursor
         .clone()

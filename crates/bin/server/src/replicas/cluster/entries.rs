@@ -54,10 +54,7 @@ async fn follow_from(
     let info = bucket.stream.get_info().await?;
     let made = info.created.unix_timestamp_nanos();
     if progress.bucket != made || progress.revision > info.state.last_sequence {
-        *progress = Progress {
-            bucket: made,
-            revision: 0,
-        };
+        (progress.bucket, progress.revision) = (made, 0);
     }
     if info.state.messages == 0 {
         holdings.share_all();

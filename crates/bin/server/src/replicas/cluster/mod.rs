@@ -131,13 +131,8 @@ impl Cluster {
         let keys = self.keys.load_full()?;
         let get = async {
             let mut upload = Vec::new();
-            keys.get(id.to_string())
-                .await
-                .ok()?
-                .take(limit as u64 + 1)
-                .read_to_end(&mut upload)
-                .await
-                .ok()?;
+            let mut object = keys.get(id.to_string()).await.ok()?.take(limit as u64 + 1);
+            object.read_to_end(&mut upload).await.ok()?;
             Some(upload.into())
         };
         timeout(DEADLINE, get).await.ok()?
@@ -156,12 +151,8 @@ impl Cluster {
             return Ok(Outranked);
         }
         // An expired entry still carries its shortcut.
-        let entries = bucket(
-            &nats,
-            "pdns-entries",
-            2 * Duration::from_secs(Entry::MAX_LIFETIME.into()),
-        )
-        .await?;
+        let lifetime = 2 * Duration::from_secs(Entry::MAX_LIFETIME.into());
+        let entries = bucket(&nats, "pdns-entries", lifetime).await?;
         if comparison == Comparison::Restored {
             tracing::warn!(
                 "a new node had given NATS another identity; the older one is restored, and that node must start again"

@@ -78,10 +78,8 @@ impl Store {
                 return Err(error).with_context(|| format!("cannot open {}", path.display()));
             }
             Err(error) => {
-                tracing::error!(
-                    "cannot open {} ({error}); serving without it",
-                    path.display()
-                );
+                let path = path.display();
+                tracing::error!("cannot open {path} ({error}); serving without it");
                 (None, HashMap::new())
             }
         };
@@ -171,10 +169,9 @@ impl Store {
             if closing {
                 return;
             }
-            let pause = if healthy {
-                WRITE_INTERVAL
-            } else {
-                RETRY_INTERVAL
+            let pause = match healthy {
+                true => WRITE_INTERVAL,
+                false => RETRY_INTERVAL,
             };
             closing = stop.recv_timeout(pause) != Err(RecvTimeoutError::Timeout);
         }

@@ -66,20 +66,12 @@ impl Report {
         metrics.overdue_names.set(overdue as i64);
         if self.warming && tried == self.names {
             self.warming = false;
-            tracing::info!(
-                names = self.names,
-                failed_lookups = self.failed,
-                "the list is warm"
-            );
+            let (names, failed_lookups) = (self.names, self.failed);
+            tracing::info!(names, failed_lookups, "the list is warm");
         } else if self.warming && now >= self.next_progress {
             self.next_progress = now + PROGRESS_INTERVAL;
-            tracing::info!(
-                tried,
-                of = self.names,
-                failed_lookups = self.failed,
-                "warming: {}%",
-                100 * tried / self.names
-            );
+            let (of, failed_lookups) = (self.names, self.failed);
+            tracing::info!(tried, of, failed_lookups, "warming: {}%", 100 * tried / of);
         }
 
         self.behind_since = (overdue > 0).then(|| self.behind_since.unwrap_or(now));

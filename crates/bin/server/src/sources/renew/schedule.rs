@@ -122,12 +122,8 @@ impl Schedule {
     /// For an entry that lacks a type: it is tried again like a failure, but before it expires.
     pub(super) fn partly_held(&mut self, rank: u32, expires: Timestamp, now: u64, chance: f64) {
         let (retry, failures) = self.retry(rank, now, chance);
-        self.set(
-            rank,
-            retry.min(renewal(expires, now, chance)),
-            expires,
-            failures,
-        );
+        let time = retry.min(renewal(expires, now, chance));
+        self.set(rank, time, expires, failures);
     }
 
     pub(super) fn failed(&mut self, rank: u32, now: u64, chance: f64) {
