@@ -26,10 +26,8 @@ pub(crate) fn references(args: &SignArgs) -> Result<String> {
     let policy = args.policies.iter().try_fold(Policy::default(), add)?;
     // The time numbers them, so the publisher keeps no count that could be lost.
     let now = SystemTime::now();
-    let number = now
-        .duration_since(SystemTime::UNIX_EPOCH)?
-        .as_millis()
-        .try_into()?;
+    let number = now.duration_since(SystemTime::UNIX_EPOCH)?.as_millis();
+    let number = number.try_into()?;
     let references = References::sign(&policy, number, now + args.valid, &key)
         .context("the policies together")?;
     Ok(references.text().into())

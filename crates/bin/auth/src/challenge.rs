@@ -70,12 +70,8 @@ impl<S: PartialEq, P> Challenges<S, P> {
 
     /// What waited behind an unanswered challenge is dropped with it.
     fn lapse(&mut self, now: Instant) {
-        if self
-            .open
-            .extract_if(.., |(.., until)| *until <= now)
-            .count()
-            > 0
-        {
+        let expired = self.open.extract_if(.., |(.., until)| *until <= now);
+        if expired.count() > 0 {
             self.held.clear();
         }
     }

@@ -121,10 +121,8 @@ impl Pusher {
 
     /// Room for one more push or proof from `client`, if the rates allow it.
     pub(crate) fn admit(&self, client: ClientPrefix, now: Instant) -> Option<OwnedSemaphorePermit> {
-        let allowed = self
-            .each
-            .check(client, now)
-            .and_then(|()| self.total.check((), now));
+        let allowed = self.each.check(client, now);
+        let allowed = allowed.and_then(|()| self.total.check((), now));
         let permit = allowed
             .ok()
             .and_then(|()| Arc::clone(&self.waiting).try_acquire_owned().ok());

@@ -31,10 +31,8 @@ pub(crate) async fn serve(args: &Args) -> Result<()> {
         "--backend {backend} is also a --listen address; move the authoritative server to another port"
     );
     let trust = flags.trust_unless(&args.pin)?;
-    let resolvers = args
-        .resolver
-        .iter()
-        .map(|url| Client::builder(url.clone(), trust.clone()).build());
+    let client = |url| Client::builder(url, trust.clone()).build();
+    let resolvers = args.resolver.iter().cloned().map(client);
     let resolvers = resolvers.collect::<Result<Vec<_>, _>>()?;
     let tls = args.tls.load()?;
     if flags.check_config {

@@ -50,10 +50,8 @@ impl Wish {
     /// Weighs the proof while the client gets its answer.
     pub(crate) fn prove(self, proof: MissProof, session: Arc<Session>) {
         let now = Instant::now();
-        if !session
-            .lock()
-            .is_open(&self.subject(), proof.challenge, now)
-        {
+        let subject = self.subject();
+        if !session.lock().is_open(&subject, proof.challenge, now) {
             return self.pusher.shared.metrics.proofs.count("unasked");
         }
         let Some(permit) = self.pusher.admit(self.client, now) else {

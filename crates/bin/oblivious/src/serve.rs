@@ -75,10 +75,8 @@ impl<R: Routes> Service<R> {
 }
 
 pub(crate) async fn serve<R: Routes>(starting: Starting, args: &Args, routes: R) -> Result<()> {
-    let tls = args
-        .tls
-        .load()?
-        .context("add --tls-cert and --tls-key: clients check the certificate")?;
+    let tls = args.tls.load()?;
+    let tls = tls.context("add --tls-cert and --tls-key: clients check the certificate")?;
     args.attest.check()?;
     if args.flags.check_config {
         return pdns_daemon::config_is_valid();

@@ -33,11 +33,8 @@ impl Load {
     }
 
     fn expire(&mut self, now: Instant) {
-        while self
-            .0
-            .pop_front_if(|(ended, ..)| now - *ended >= MINUTE)
-            .is_some()
-        {}
+        let is_old = |(ended, ..): &mut (Instant, _, _)| now - *ended >= MINUTE;
+        while self.0.pop_front_if(is_old).is_some() {}
     }
 }
 

@@ -15,9 +15,9 @@ const PAPER: [(u32, f64); 2] = [(64, 8.0), (512, 4.0)];
 const PAPER_CORES: f64 = 8.0;
 
 #[derive(Deserialize)]
-pub(crate) struct Bench {
-    pub(crate) answer_ms: f64,
-    pub(crate) queries_per_second: f64,
+struct Bench {
+    answer_ms: f64,
+    queries_per_second: f64,
     memory_wall_ms: f64,
     threads: f64,
     resident_bytes: f64,
@@ -34,7 +34,7 @@ struct Size {
     one_thread: Bench,
 }
 
-pub(crate) fn bench(bin: &Path, mib: u32, flags: &str) -> Result<Bench> {
+fn bench(bin: &Path, mib: u32, flags: &str) -> Result<Bench> {
     let command = format!("./pdns-server bench --json --cache-size {mib}MiB {flags}");
     Ok(serde_json::from_str(&shell(bin, &command)?)?)
 }
@@ -53,10 +53,9 @@ pub(crate) fn run(
             one_thread: bench(bin, mib, "--threads 1")?,
         })
     };
-    let sizes = if quick {
-        vec![small, large]
-    } else {
-        vec![4, 16, small, 128, 256, large, 1024]
+    let sizes = match quick {
+        true => vec![small, large],
+        false => vec![4, 16, small, 128, 256, large, 1024],
     };
     let sizes = progress("cache sizes", &sizes)
         .map(measure)
@@ -86,14 +85,12 @@ pub(crate) fn run(
         let points = sizes.iter().map(|size| (size.mib.into(), millis(size)));
         (label.to_owned(), points.collect())
     };
+    let wall = |size: &Size| size.alone.memory_wall_ms;
+    let batched = |size: &Size| 1000.0 / size.batched.queries_per_second;
     let lines = [
         line("one query", |size| size.alone.answer_ms),
-        line("reading the cache from memory once", |size| {
-            size.alone.memory_wall_ms
-        }),
-        line("each of 8 queries", |size| {
-            1000.0 / size.batched.queries_per_second
-        }),
+        line("reading the cache from memory once", wall),
+        line("each of 8 queries", batched),
     ];
     report.figure("answer", &plot::answer(lines)?)
 }

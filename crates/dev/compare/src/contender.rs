@@ -67,10 +67,8 @@ pub(crate) fn question(name: &str, kind: RecordType) -> Result<Message> {
 }
 
 pub(crate) fn check_answer(site: Site, reply: &Message) -> Result<()> {
-    let right = reply
-        .answers
-        .iter()
-        .any(|record| record.data.ip_addr() == Some(site.address().into()));
+    let mut addresses = reply.answers.iter().filter_map(|it| it.data.ip_addr());
+    let right = addresses.any(|address| address == site.address());
     ensure!(right, "{} got a wrong answer: {reply}", site.name());
     Ok(())
 }
@@ -163,11 +161,8 @@ impl Contender {
             if held >= published - published / 100 {
                 return Ok(held);
             }
-            ensure!(
-                start.elapsed() < HOT_LIST_DEADLINE,
-                "{} got no hot list: {status}",
-                self.label
-            );
+            let (label, is_in_time) = (&self.label, start.elapsed() < HOT_LIST_DEADLINE);
+            ensure!(is_in_time, "{label} got no hot list: {status}");
             std::thread::sleep(Duration::from_millis(500));
         }
     }

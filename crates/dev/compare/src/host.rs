@@ -22,11 +22,8 @@ pub(crate) fn shell(folder: &Path, script: &str) -> Result<String> {
         .args(["-c", script])
         .current_dir(folder)
         .output()?;
-    ensure!(
-        output.status.success(),
-        "`{script}` failed: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "`{script}` failed: {complaint}");
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
@@ -109,11 +106,8 @@ impl Host {
     pub(crate) fn wait_for(&self, probe: &str, program: &mut Program) -> Result<()> {
         let deadline = Instant::now() + Duration::from_secs(900);
         while let Err(error) = self.run(probe) {
-            ensure!(
-                program.child.try_wait()?.is_none(),
-                "a program ended: {}",
-                program.log()?
-            );
+            let is_running = program.child.try_wait()?.is_none();
+            ensure!(is_running, "a program ended: {}", program.log()?);
             ensure!(
                 Instant::now() < deadline,
                 "a program did not get ready: {error}"

@@ -18,7 +18,6 @@ mod report;
 mod resolver;
 mod services;
 mod set_ups;
-mod spiral;
 mod statistics;
 mod tables;
 mod transports;
@@ -74,8 +73,6 @@ enum Part {
     Pages,
     /// Answer by cache size, and what a machine can serve
     Answer,
-    /// The PIR engine beside stock spiral-rs; a quick run has it only if it is named
-    Spiral,
     /// A stream of lookups: latency, privacy and traffic
     Lookups,
     /// The listeners under dnsperf
@@ -86,8 +83,7 @@ enum Part {
 
 impl Args {
     fn wants(&self, part: Part) -> bool {
-        self.parts.contains(&part)
-            || (self.parts.is_empty() && !(self.quick && part == Part::Spiral))
+        self.parts.is_empty() || self.parts.contains(&part)
     }
 
     fn cache_sizes(&self) -> [u32; 2] {
@@ -116,9 +112,6 @@ fn main() -> Result<()> {
     }
     if args.wants(Part::Answer) {
         answer::run(&setup.bin, args.cache_sizes(), args.quick, &report)?;
-    }
-    if args.wants(Part::Spiral) {
-        spiral::run(&setup.bin, &report)?;
     }
     let modelled = [Part::Lookups, Part::Transports, Part::Attested];
     if modelled.into_iter().any(|part| args.wants(part)) {

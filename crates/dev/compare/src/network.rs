@@ -75,10 +75,8 @@ impl Router {
             for (role, user, rate) in [(role, from, UPLINK), (to_role, to, DOWNLINK)] {
                 if role == Role::User {
                     let mut lines = self.lines.lock();
-                    arrival = lines
-                        .entry((user, rate))
-                        .or_default()
-                        .carry(length, rate, arrival);
+                    let line = lines.entry((user, rate)).or_default();
+                    arrival = line.carry(length, rate, arrival);
                 }
             }
             arrival += round_trip([role, to_role]) / 2;
@@ -158,10 +156,8 @@ impl Network {
         };
         let host = Host::new(number, self.folder().into())?;
         let name = namespace(number);
-        let device = DeviceBuilder::new()
-            .name(&name)
-            .build_sync()
-            .context("cannot open /dev/net/tun")?;
+        let device = DeviceBuilder::new().name(&name).build_sync();
+        let device = device.context("cannot open /dev/net/tun")?;
         let script = format!(
             "set -e; ip link set {name} netns {name}
              ip -n {name} link set lo up; ip -n {name} link set {name} mtu 1500 txqueuelen 10000 up
@@ -175,21 +171,16 @@ impl Network {
         let choose = |name| host.run(&format!("sysctl -w net.ipv4.tcp_congestion_control={name}"));
         choose("cubic").or_else(|_| choose("reno"))?;
         let (router, device) = (Arc::clone(&self.router), Arc::new(device));
-        router
-            .ports
-            .lock()
-            .insert(number, (role, Arc::clone(&device)));
+        let port = (role, Arc::clone(&device));
+        router.ports.lock().insert(number, port);
         std::thread::spawn(move || router.receive(role, &device));
         Ok(host)
     }
 
     /// The users' packets since the last call. The first call starts the capture.
     pub(crate) fn take_packets(&self) -> Vec<Packet> {
-        self.router
-            .captured
-            .lock()
-            .replace(Vec::new())
-            .unwrap_or_default()
+        let packets = self.router.captured.lock().replace(Vec::new());
+        packets.unwrap_or_default()
     }
 
     /// As [`take_packets`](Self::take_packets), for one user.

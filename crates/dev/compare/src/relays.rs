@@ -61,9 +61,7 @@ impl Relays {
 
     /// What the Unbounds have logged. A relayed query comes from 127.0.0.1.
     pub(crate) fn log(&self) -> Result<String> {
-        self.servers
-            .iter()
-            .map(|[unbound, _]| unbound.log())
-            .collect()
+        let unbounds = self.servers.iter().map(|[unbound, _]| unbound);
+        unbounds.map(Program::log).collect()
     }
 }

@@ -69,10 +69,8 @@ impl Report {
 fn replace(text: &str, name: &str, table: &str) -> Option<String> {
     let (begin, end) = (format!("<!-- table: {name} -->\n"), "<!-- end -->");
     let (before, rest) = text.split_once(&begin)?;
-    Some(format!(
-        "{before}{begin}{table}{end}{}",
-        rest.split_once(end)?.1
-    ))
+    let (_, after) = rest.split_once(end)?;
+    Some(format!("{before}{begin}{table}{end}{after}"))
 }
 
 #[cfg(test)]

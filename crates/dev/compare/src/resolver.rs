@@ -52,11 +52,8 @@ impl Resolver {
                  -i {CERTIFICATE} -I {KEY}"
             ))?);
             entrance = services.network.host(Role::Relay)?;
-            let flags = format!(
-                "relay --listen {}:443 --target {} --rate 100000",
-                entrance.address(),
-                Services::url(&host)
-            );
+            let (relay, target) = (entrance.address(), Services::url(&host));
+            let flags = format!("relay --listen {relay}:443 --target {target} --rate 100000");
             programs.push(services.pdns(&entrance, "oblivious", &flags)?);
         }
         Ok(Arc::new(Self {

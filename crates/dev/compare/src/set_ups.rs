@@ -83,11 +83,8 @@ fn service(services: &Services, flags: &str) -> Result<(Endpoint, PublicKey, Vec
     let (host, program) = (services.resolver_host()?, services.program("attested"));
     let url = Services::url(&host);
     let publisher = host.run(&format!("{program} publisher --key publisher.key"))?;
-    let sign = |policies| {
-        host.run(&format!(
-            "{program} sign --key publisher.key {policies} > references.toml"
-        ))
-    };
+    let command = |policies| format!("{program} sign --key publisher.key {policies}");
+    let sign = |policies| host.run(&format!("{} > references.toml", command(policies)));
     let command = format!(
         "service --listen {}:443 --references references.toml --publisher {publisher} {flags}",
         host.address()
@@ -115,9 +112,8 @@ async fn connect(guard: Guard, server: Endpoint, rate: f64, rounds: usize) -> Re
             sleep(arrival).await;
             let start = Instant::now();
             let secure = async {
-                guard
-                    .secure(Dialer::Direct.dial(server).await?, server)
-                    .await
+                let stream = Dialer::Direct.dial(server).await?;
+                guard.secure(stream, server).await
             };
             timeout(DEADLINE, secure).await??;
             anyhow::Ok(millis(start.elapsed()))

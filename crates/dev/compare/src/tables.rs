@@ -17,10 +17,8 @@ fn is_hit(sample: &Sample) -> bool {
 
 pub(crate) fn latency(workload: &Workload, outcomes: &[Outcome]) -> Table {
     let hit = |outcome| typical(outcome, is_hit, |sample| sample.millis);
-    let doh = outcomes
-        .iter()
-        .find(|outcome| outcome.peer == Some(Peer::Doh))
-        .map_or(f64::NAN, hit);
+    let doh = outcomes.iter().find(|it| it.peer == Some(Peer::Doh));
+    let doh = doh.map_or(f64::NAN, hit);
     let mut table = Table::new(&format!(
         "ms | median | mean | 90% | hit at the resolver | that, over DoH's | miss | {BURST} names at once | that, over one hit"
     ));

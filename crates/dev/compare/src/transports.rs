@@ -27,11 +27,9 @@ pub(crate) fn run(
     let _server = services.server(&server, "--cache-size 4MiB --names asked.txt")?;
     let ours = services.network.host(Role::User)?;
     let theirs = services.network.host(Role::User)?;
-    let flags = format!(
-        "--listen {0}:53 --listen-tls {0}:853 --allow-client {0} --server {1}",
-        ours.address(),
-        Services::url(&server)
-    );
+    let (own, url) = (ours.address(), Services::url(&server));
+    let flags =
+        format!("--listen {own}:53 --listen-tls {own}:853 --allow-client {own} --server {url}");
     let proxy = services.pdns(&ours, "proxy", &flags)?;
     ours.run(&format!(
         "dnsperf -s {} -d {HELD_QUESTIONS} -q 8",
@@ -72,11 +70,8 @@ pub(crate) fn run(
 fn front(services: &Services, quick: bool) -> Result<Table> {
     let host = &services.tree.hosting;
     let (backend, front) = (host.address(), Ipv4Addr::LOCALHOST);
-    let _front = services.pdns(
-        host,
-        "auth",
-        &format!("--listen {front}:53 --backend {backend}:53"),
-    )?;
+    let flags = format!("--listen {front}:53 --backend {backend}:53");
+    let _front = services.pdns(host, "auth", &flags)?;
     let mut table = Table::new("clients, over UDP | through pdns-auth | NSD alone | ratio");
     for clients in [1, 8] {
         let sides = [(host, front), (host, backend)];

@@ -30,13 +30,8 @@ impl Tree {
         let hosting = network.host(Role::Authority)?;
         let mut zones = BTreeMap::<_, String>::new();
         for site in workload.served() {
-            writeln!(
-                zones.entry(site.zone()).or_default(),
-                "{} {} A {}",
-                site.name(),
-                site.ttl(),
-                site.address()
-            )?;
+            let record = format!("{} {} A {}\n", site.name(), site.ttl(), site.address());
+            *zones.entry(site.zone()).or_default() += &record;
         }
         let addresses = Vec::from_iter(addresses(&hosting).take(zones.len()));
         for ((apex, records), &address) in zones.iter().zip(addresses.iter().cycle()) {
@@ -72,14 +67,10 @@ impl Tree {
             write_zone(network, ".", root.address(), &below_root)?,
         )?;
         network.file(ANCHOR, sign(network, ".")?)?;
+        let tlds = tlds.keys().map(String::as_str);
         let servers = vec![
             serve(network, &root, &[root.address()], ["."])?,
-            serve(
-                network,
-                &registry,
-                &addresses,
-                tlds.keys().map(String::as_str),
-            )?,
+            serve(network, &registry, &addresses, tlds)?,
         ];
         Ok(Self { hosting, servers })
     }

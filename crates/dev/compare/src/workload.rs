@@ -31,14 +31,10 @@ impl Site {
 
     /// A name that no resolver holds has a zone to itself, so its delegation is never cached.
     pub(crate) fn zone(self) -> String {
-        format!(
-            "site{}.example.",
-            if self.is_held() {
-                self.0 % SHARED_ZONES
-            } else {
-                self.0
-            }
-        )
+        match self.is_held() {
+            true => format!("site{}.example.", self.0 % SHARED_ZONES),
+            false => format!("site{}.example.", self.0),
+        }
     }
 
     pub(crate) fn name(self) -> String {
@@ -73,10 +69,9 @@ pub(crate) struct Workload {
 
 impl Workload {
     pub(crate) fn new(exponent: f64, quick: bool) -> Result<Self> {
-        let (hot, lookups, bursts) = if quick {
-            (500, 12, 1)
-        } else {
-            (50_000, 200, 9)
+        let (hot, lookups, bursts) = match quick {
+            true => (500, 12, 1),
+            false => (50_000, 200, 9),
         };
         let (mut rng, popularity) = (StdRng::seed_from_u64(1), Zipf::new(NAMES, exponent)?);
         let mut cached_until = HashMap::new();
@@ -97,19 +92,14 @@ impl Workload {
         sent.sort();
         let mut used = BTreeSet::new();
         let mut unused = |site: Site| {
-            (site.0..)
-                .map(Site)
-                .find(|&site| used.insert(site))
-                .unwrap_or(site)
+            let next = (site.0..).map(Site).find(|&site| used.insert(site));
+            next.unwrap_or(site)
         };
         let step = |at: usize| sent[(2 * at + 1) * sent.len() / (2 * lookups)];
         let mut lookups: Vec<_> = (0..lookups).map(|at| unused(step(at))).collect();
         lookups.shuffle(&mut rng);
-        let mut page = || {
-            (0..BURST)
-                .map(|_| unused(Site(rng.random_range(hot + 1..HELD / 2))))
-                .collect()
-        };
+        let mut held = || unused(Site(rng.random_range(hot + 1..HELD / 2)));
+        let mut page = || (0..BURST).map(|_| held()).collect();
         Ok(Self {
             hot,
             local_share,
@@ -120,19 +110,14 @@ impl Workload {
 
     /// Every name that is asked for.
     pub(crate) fn asked(&self) -> BTreeSet<Site> {
-        self.lookups
-            .iter()
-            .chain(self.bursts.iter().flatten())
-            .copied()
-            .collect()
+        let bursts = self.bursts.iter().flatten();
+        self.lookups.iter().chain(bursts).copied().collect()
     }
 
     /// Those and the hot ones, most popular first. No other name is really served.
     pub(crate) fn served(&self) -> BTreeSet<Site> {
-        self.asked()
-            .into_iter()
-            .chain((1..=self.hot).map(Site))
-            .collect()
+        let hot = (1..=self.hot).map(Site);
+        self.asked().into_iter().chain(hot).collect()
     }
 }
 

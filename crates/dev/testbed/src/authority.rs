@@ -88,10 +88,8 @@ impl Authority {
     }
 
     fn exists(&self, name: &Name) -> bool {
-        self.nodes
-            .range(name..)
-            .next()
-            .is_some_and(|(owner, _)| name.zone_of(owner))
+        let next = self.nodes.range(name..).next();
+        next.is_some_and(|(owner, _)| name.zone_of(owner))
     }
 
     /// The NSEC that matches or covers `name`.

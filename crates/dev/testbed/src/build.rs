@@ -49,10 +49,8 @@ fn cargo(programs: &[&str], flags: &[&str]) -> Result<PathBuf> {
     }
     // Build scripts watch the variables that cargo sets for a test, and would all run again.
     for (variable, _) in std::env::vars_os() {
-        if ["CARGO_PKG_", "CARGO_MANIFEST_"]
-            .iter()
-            .any(|prefix| variable.to_string_lossy().starts_with(prefix))
-        {
+        let name = variable.to_string_lossy();
+        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
             cargo.env_remove(variable);
         }
     }

@@ -79,10 +79,8 @@ impl Plan {
                 server.zones.push(Arc::clone(&authority));
             }
         }
-        let anchor = keys
-            .get(&Name::root())
-            .context("the root must be signed")?
-            .ds(&Name::root())?;
+        let root = keys.get(&Name::root()).context("the root must be signed")?;
+        let anchor = root.ds(&Name::root())?;
         Ok(Memory {
             servers: Arc::new(Mutex::new(servers)),
             heard: Arc::default(),
@@ -124,10 +122,8 @@ impl Memory {
 
     /// Makes `address` serve what `server` serves, with no faults.
     pub fn mirror(&self, server: &str, address: IpAddr) {
-        let zones = self
-            .server(Plan::address(server))
-            .map(|server| server.zones)
-            .unwrap_or_default();
+        let zones = self.server(Plan::address(server)).map(|it| it.zones);
+        let zones = zones.unwrap_or_default();
         self.servers.lock().insert(
             address,
             Server {
@@ -193,10 +189,8 @@ impl Server {
         let mut reply = Message::response(heard.query.id, heard.query.op_code);
         reply.queries.clone_from(&heard.query.queries);
         let holders = || self.zones.iter().filter(|it| it.apex.zone_of(&heard.name));
-        match holders()
-            .find(|zone| heard.kind != RecordType::DS || zone.apex != heard.name)
-            .or_else(|| holders().next())
-        {
+        let holder = holders().find(|zone| heard.kind != RecordType::DS || zone.apex != heard.name);
+        match holder.or_else(|| holders().next()) {
             Some(zone) => zone.answer(&heard.name, heard.kind, &mut reply),
             None => reply.metadata.response_code = ResponseCode::Refused,
         }

@@ -33,10 +33,7 @@ impl Zone {
     /// An unsigned zone on the server `hosting`. `records` are master-file lines relative to
     /// `apex`, each with its owner; their TTL is 300 unless they say otherwise.
     pub fn new(apex: &str, records: &str) -> Self {
-        let records = records
-            .lines()
-            .map(|line| format!("{}\n", line.trim()))
-            .collect();
+        let records = String::from_iter(records.lines().flat_map(|line| [line.trim(), "\n"]));
         Self {
             apex: name(apex),
             records,
@@ -143,10 +140,8 @@ impl Plan {
         let mut servers: Vec<_> = self.zones.iter().flat_map(Zone::servers).collect();
         servers.sort_by_key(|&server| (Self::address(server), server));
         servers.dedup();
-        if let Some(pair) = servers
-            .windows(2)
-            .find(|pair| Self::address(pair[0]) == Self::address(pair[1]))
-        {
+        let collides = |pair: &&[&str]| Self::address(pair[0]) == Self::address(pair[1]);
+        if let Some(pair) = servers.windows(2).find(collides) {
             anyhow::bail!("the servers {pair:?} would share an address; rename one");
         }
         Ok(servers)
@@ -186,8 +181,6 @@ fn hosts(zone: &Zone) -> Vec<(Name, Option<IpAddr>)> {
     }
     let apex = zone.apex.to_ascii();
     let host = |server| name(&format!("ns-{server}.{}", apex.trim_start_matches('.')));
-    zone.servers()
-        .into_iter()
-        .map(|server| (host(server), Some(Plan::address(server))))
-        .collect()
+    let with_address = |server| (host(server), Some(Plan::address(server)));
+    zone.servers().into_iter().map(with_address).collect()
 }

@@ -284,10 +284,8 @@ impl Program {
 
     /// The same with no wait.
     pub fn respawn_with(&mut self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<()> {
-        self.launch.arguments = arguments
-            .into_iter()
-            .map(|argument| argument.as_ref().to_owned())
-            .collect();
+        let arguments = arguments.into_iter().map(|it| it.as_ref().to_owned());
+        self.launch.arguments = arguments.collect();
         self.respawn()
     }
 

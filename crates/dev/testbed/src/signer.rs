@@ -101,10 +101,8 @@ impl Key {
             set.push(record.clone());
         }
         for ((owner, sets), next) in nodes.iter().zip(nodes.keys().cycle().skip(1)) {
-            let types = sets
-                .keys()
-                .copied()
-                .chain([RecordType::RRSIG, RecordType::NSEC]);
+            let always = [RecordType::RRSIG, RecordType::NSEC];
+            let types = sets.keys().copied().chain(always);
             let nsec = vec![record(
                 owner,
                 DNSSECRData::NSEC(NSEC::new(next.clone(), types)),

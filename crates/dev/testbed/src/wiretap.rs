@@ -62,15 +62,11 @@ impl Wiretap {
             }
             let (head, body) = request.into_parts();
             let request = Request::from_parts(head, reader.body(body, MAX_BODY_BYTES).await?);
-            let path = request
-                .uri()
-                .path_and_query()
-                .ok_or(StatusCode::METHOD_NOT_ALLOWED)?;
+            let path = request.uri().path_and_query();
+            let path = path.ok_or(StatusCode::METHOD_NOT_ALLOWED)?;
             let mut copy = request.clone();
-            *copy.uri_mut() = onward
-                .endpoint()
-                .uri(path.as_str())
-                .or(Err(StatusCode::BAD_REQUEST))?;
+            let uri = onward.endpoint().uri(path.as_str());
+            *copy.uri_mut() = uri.or(Err(StatusCode::BAD_REQUEST))?;
             let conduct = *orders.lock();
             if conduct == Conduct::Silent {
                 notes
@@ -78,10 +74,8 @@ impl Wiretap {
                     .push((request, status(StatusCode::GATEWAY_TIMEOUT)));
                 return std::future::pending().await;
             }
-            let mut response = onward
-                .send(copy, MAX_BODY_BYTES)
-                .await
-                .or(Err(StatusCode::BAD_GATEWAY))?;
+            let response = onward.send(copy, MAX_BODY_BYTES).await;
+            let mut response = response.or(Err(StatusCode::BAD_GATEWAY))?;
             if conduct == Conduct::SpoilsAnswers && request.uri().path() == "/dns-query" {
                 let mut body = response.body().to_vec();
                 body.iter_mut().skip(64).for_each(|byte| *byte ^= 0x55);

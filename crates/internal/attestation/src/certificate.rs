@@ -48,10 +48,8 @@ impl Attested {
         evidence: &Evidence,
         ordinary: &CertifiedKey,
     ) -> anyhow::Result<CertifiedKey> {
-        let signer = ordinary
-            .key
-            .choose_scheme(&SCHEMES)
-            .context("the key of --tls-key cannot sign for TLS 1.3")?;
+        let signer = ordinary.key.choose_scheme(&SCHEMES);
+        let signer = signer.context("the key of --tls-key cannot sign for TLS 1.3")?;
         let content = [
             &u16::from(signer.scheme()).to_be_bytes()[..],
             &field(&signer.sign(&endorsed(key.public()))?),
@@ -76,10 +74,8 @@ impl Attested {
         let content = OctetString::from_der(ours.ok_or(Error::Absent)?.extn_value.as_bytes())
             .or(Err(MALFORMED))?;
         let subject = signed.subject_public_key_info();
-        let key = subject
-            .subject_public_key
-            .as_bytes()
-            .filter(|_| subject.algorithm.oid == ED25519);
+        let is_ed25519 = subject.algorithm.oid == ED25519;
+        let key = subject.subject_public_key.as_bytes().filter(|_| is_ed25519);
         let (scheme, endorsement, evidence) = read(content.as_bytes(), WHAT, |it| {
             Ok((it.u16()?, read_field(it)?, it.rest()))
         })?;

@@ -64,10 +64,8 @@ impl Claims {
             (record.ttl, record.name) = (0, record.name.to_lowercase());
             record_to_text(&record)
         });
-        let exempt = roots
-            .insecure
-            .iter()
-            .map(|suffix| name_to_text(&suffix.to_lowercase()));
+        let exempt = roots.insecure.iter();
+        let exempt = exempt.map(|suffix| name_to_text(&suffix.to_lowercase()));
         let mut lines = Vec::from_iter(anchors.chain(exempt));
         lines.sort();
         self.with("trust-anchors", hex(&sha256(lines.join("\n").as_bytes())))

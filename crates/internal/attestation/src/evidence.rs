@@ -104,12 +104,8 @@ impl Evidence {
         let platform = vendors.verify(self.kind, &self.report, &self.collateral, now)?;
         let claims = self.claims.clone();
         let identity = Identity { key, claims };
-        if platform.data
-            != hex(&report_data(
-                self.kind,
-                identity.covering(&self.connections),
-            ))
-        {
+        let digest = identity.covering(&self.connections);
+        if platform.data != hex(&report_data(self.kind, digest)) {
             return Err(Error::OtherKey);
         }
         if binding.is_some_and(|binding| !self.connections.contains(&sha256(binding))) {

@@ -34,10 +34,8 @@ impl AttestFlags {
     /// Reads the file that they name. The chip is left alone.
     pub fn check(&self) -> Result<()> {
         let read = |path: &PathBuf| text::read(path, MAX_COLLATERAL_BYTES as u64).map(drop);
-        self.attest_collateral
-            .iter()
-            .try_for_each(read)
-            .context("--attest-collateral")
+        let outcome = self.attest_collateral.iter().try_for_each(read);
+        outcome.context("--attest-collateral")
     }
 
     /// A prover at work among `daemon`'s tasks, if there is `--attest`.
@@ -48,12 +46,8 @@ impl AttestFlags {
         let attester = Attester::new(source, self.attest_pcrs, self.attest_collateral.clone());
         let (prover, work) = Prover::new(attester, claims)?;
         daemon.tasks.spawn("the making of evidence", work);
-        match prover.evidence().verify(
-            prover.key().public(),
-            None,
-            &Vendors::default(),
-            SystemTime::now(),
-        ) {
+        let (evidence, key) = (prover.evidence(), prover.key().public());
+        match evidence.verify(key, None, &Vendors::default(), SystemTime::now()) {
             Ok(own) => {
                 tracing::info!(kind = %own.platform.kind, chip = own.platform.chip, "attesting")
             }

@@ -82,13 +82,8 @@ impl Guard {
                 if age > EVIDENCE_LIFETIME {
                     return Err(Error::Expired("the server's evidence"));
                 }
-                match (
-                    self.policy
-                        .as_deref()
-                        .unwrap_or(&Policy::default())
-                        .judge(testimony),
-                    list,
-                ) {
+                let own = self.policy.clone().unwrap_or_default();
+                match (own.judge(testimony), list) {
                     (Err(_), Some(list)) => list?.references().policy().judge(testimony),
                     (judged, _) => judged,
                 }

@@ -96,10 +96,8 @@ impl Policy {
     pub fn judge(&self, testimony: &Testimony) -> Result<(), Error> {
         let kind = testimony.platform.kind;
         let entries = self.accept.iter().filter(|entry| entry.kind == kind);
-        match entries
-            .map(|entry| entry.differences(testimony))
-            .min_by_key(Vec::len)
-        {
+        let differences = entries.map(|entry| entry.differences(testimony));
+        match differences.min_by_key(Vec::len) {
             Some(differences) if differences.is_empty() => Ok(()),
             Some(differences) => Err(Error::Differs(differences)),
             None => Err(Error::Differs(vec![format!(
@@ -112,10 +110,8 @@ impl Policy {
     pub(crate) fn checked(entries: Vec<Spanned<Clause>>, text: &str) -> Result<Self, Error> {
         let check = |entry: Spanned<Clause>| {
             let start = entry.span().start;
-            entry
-                .into_inner()
-                .checked()
-                .map_err(|problem| mistake(text, start, &problem))
+            let checked = entry.into_inner().checked();
+            checked.map_err(|problem| mistake(text, start, &problem))
         };
         let accept = entries.into_iter().map(check).collect::<Result<_, _>>()?;
         Ok(Self { accept })
@@ -158,11 +154,8 @@ impl Clause {
             }
         }
         self.measurements = measurements;
-        if let Some(name) = self
-            .firmware
-            .keys()
-            .find(|name| !firmware_names(kind).contains(&name.as_str()))
-        {
+        let is_unknown = |name: &&String| !firmware_names(kind).contains(&name.as_str());
+        if let Some(name) = self.firmware.keys().find(is_unknown) {
             return Err(format!("kind {kind} has no firmware called {name}"));
         }
         match kind.launch_measurement() {
@@ -191,10 +184,8 @@ impl Clause {
             (&self.measurements, &platform.measurements),
             (&self.claims, identity.claims.all()),
         ] {
-            for (name, wanted) in wanted
-                .iter()
-                .filter(|(name, wanted)| given.get(*name) != Some(wanted))
-            {
+            let differs = |(name, wanted): &(&String, &String)| given.get(*name) != Some(wanted);
+            for (name, wanted) in wanted.iter().filter(differs) {
                 let given = given.get(name).map_or("absent", String::as_str);
                 differences.push(printable(&format!("{name} is {given} and not {wanted}")));
             }

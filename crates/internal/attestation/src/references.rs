@@ -53,10 +53,8 @@ impl References {
 
     /// Reads references that `publisher` signed, and that are in force at `now`.
     pub fn verify(text: &str, publisher: PublicKey, now: SystemTime) -> Result<Self, Error> {
-        let parts = text
-            .trim()
-            .strip_prefix(HEADER)
-            .and_then(|rest| rest.split_once('\n'));
+        let rest = text.trim().strip_prefix(HEADER);
+        let parts = rest.and_then(|rest| rest.split_once('\n'));
         let (signature, body) = parts.ok_or(Error::Malformed(WHAT))?;
         if !unhex(signature)
             .is_some_and(|signature| publisher.has_signed(LABEL, body.as_bytes(), &signature))

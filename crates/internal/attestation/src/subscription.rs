@@ -44,10 +44,7 @@ struct Latest {
 
 impl Latest {
     fn in_force(&self, now: SystemTime) -> Result<Arc<List>, Error> {
-        let list = self
-            .list
-            .clone()
-            .filter(|list| list.check_time(now).is_ok());
+        let list = self.list.clone().filter(|it| it.check_time(now).is_ok());
         let reason = self.failure.as_deref().unwrap_or("it has not answered yet");
         list.ok_or_else(|| Error::NoList(reason.into()))
     }

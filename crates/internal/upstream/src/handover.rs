@@ -46,10 +46,8 @@ impl Courier {
     /// One that has not connected yet.
     pub fn new(args: &HandoverFlags, flags: &Flags) -> Result<Arc<Self>> {
         let trust = flags.trust()?;
-        let resolvers = args
-            .resolver
-            .iter()
-            .map(|url| Client::builder(url.clone(), trust.clone()).build());
+        let client = |url| Client::builder(url, trust.clone()).build();
+        let resolvers = args.resolver.iter().cloned().map(client);
         Ok(Arc::new(Self {
             resolvers: resolvers.collect::<Result<_, _>>()?,
             names: Mutex::default(),

@@ -312,10 +312,8 @@ impl Cache {
             return Ok(Accepted { key, query });
         }
         let upload = fetch(message.key).ok_or(Error::UnknownKey)?;
-        let found = self
-            .identify(&upload)
-            .ok()
-            .filter(|(id, _)| *id == message.key);
+        let found = self.identify(&upload).ok();
+        let found = found.filter(|(id, _)| *id == message.key);
         let key = match found.map(|(id, key)| self.hold(id, key, Claim::Spare, now)) {
             None | Some(Err(Error::Pir(_))) => return Err(Error::UnknownKey),
             Some(held) => held?,
@@ -340,15 +338,10 @@ impl Cache {
         queries: &[Accepted],
         now: Timestamp,
     ) -> Result<Vec<Vec<u8>>, Error> {
-        let queries: Vec<_> = queries
-            .iter()
-            .map(|accepted| (&*accepted.key, &accepted.query))
-            .collect();
+        let queries = Vec::from_iter(queries.iter().map(|it| (&*it.key, &it.query)));
         let answers = self.database.answer_batch(&queries)?;
-        Ok(answers
-            .iter()
-            .map(|answer| AnswerMessage::new(now, answer).to_vec())
-            .collect())
+        let frame = |answer: Vec<u8>| AnswerMessage::new(now, &answer).to_vec();
+        Ok(answers.into_iter().map(frame).collect())
     }
 
     fn identify<'a>(&self, public_key: &'a [u8]) -> Result<(KeyId, &'a [u8]), Error> {
@@ -372,11 +365,8 @@ impl Cache {
             unpacked => unpacked?,
         }
         let bytes = key.resident_bytes() as u64;
-        match self
-            .keys
-            .lock()
-            .insert((id, Arc::clone(&key)), bytes, claim, now, drop)
-        {
+        let held = (id, Arc::clone(&key));
+        match self.keys.lock().insert(held, bytes, claim, now, drop) {
             // A spare key that finds no room is fetched for each query.
             Err(full) if claim == Claim::Sole => Err(full),
             _ => Ok(key),

@@ -147,19 +147,16 @@ impl<V> KeyTable<V> {
             (line != Line::Used || held.until_idle(now) == 0)
                 .then_some(((is_wanted, held.touched), *id))
         };
-        let least = LINES
-            .into_iter()
-            .filter_map(first)
-            .min_by_key(|&(worth, _)| worth);
+        let firsts = LINES.into_iter().filter_map(first);
+        let least = firsts.min_by_key(|&(worth, _)| worth);
         least.map(|(_, id)| id)
     }
 
     fn take(&mut self, id: &KeyId) -> Option<(Line, Held<V>)> {
         let found = |line| Some((line, self.lines[line as usize].remove(id)?));
-        LINES
-            .into_iter()
-            .find_map(found)
-            .inspect(|(_, held)| self.bytes -= held.bytes)
+        let (line, held) = LINES.into_iter().find_map(found)?;
+        self.bytes -= held.bytes;
+        Some((line, held))
     }
 
     fn put(&mut self, line: Line, id: KeyId, mut held: Held<V>, now: Timestamp) {

@@ -100,14 +100,9 @@ impl Queue {
         let old = self.find(&digest).map(|(index, _)| index);
         let victims = self.victims(old, length, standing, capacity, now)?;
 
-        let evicted: Vec<_> = victims
-            .iter()
-            .filter_map(|&index| self.digest_at(index))
-            .collect();
-        self.evicted = victims
-            .iter()
-            .map(|&index| self.marks[index].expires)
-            .fold(self.evicted, Ord::max);
+        let evicted = Vec::from_iter(victims.iter().filter_map(|&index| self.digest_at(index)));
+        let expiries = victims.iter().map(|&index| self.marks[index].expires);
+        self.evicted = expiries.fold(self.evicted, Ord::max);
         for gone in evicted.iter().chain(old.map(|_| &digest)) {
             self.remove(gone);
         }
@@ -188,10 +183,8 @@ impl Queue {
     }
 
     fn digest_at(&self, index: usize) -> Option<Digest> {
-        self.bytes[self.spans().nth(index)?]
-            .first_chunk()
-            .copied()
-            .map(Digest::new)
+        let entry = &self.bytes[self.spans().nth(index)?];
+        entry.first_chunk().copied().map(Digest::new)
     }
 }
 

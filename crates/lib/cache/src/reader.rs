@@ -166,10 +166,8 @@ impl Hit {
         // Counting down here, and not by a later time, also ages an entry that never expires.
         let mut response = self.entry.answer(&self.name, kind, self.time)?;
         if age > 0 && response.all_sections().next().is_none() {
-            return self
-                .entry
-                .answer(&self.name, kind, self.time.plus(age))
-                .filter(|_| age < Entry::MAX_LIFETIME);
+            let later = self.entry.answer(&self.name, kind, self.time.plus(age));
+            return later.filter(|_| age < Entry::MAX_LIFETIME);
         }
         for record in response.answers.iter_mut().chain(&mut response.authorities) {
             record.ttl = record.ttl.checked_sub(age).filter(|&left| left > 0)?;

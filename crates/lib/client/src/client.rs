@@ -246,17 +246,9 @@ impl Client {
         let mut kept = session.open_link().is_some();
         loop {
             let link = session.link().await?;
-            match link
-                .channel
-                .post(
-                    path,
-                    media_type,
-                    body.clone(),
-                    REFUSAL_BYTES,
-                    SHORT_DEADLINE,
-                )
-                .await
-            {
+            let (channel, body) = (&link.channel, body.clone());
+            let reply = channel.post(path, media_type, body, REFUSAL_BYTES, SHORT_DEADLINE);
+            match reply.await {
                 Err(Error::Connection(_)) if std::mem::take(&mut kept) => {}
                 reply => return Ok((link, reply?)),
             }

@@ -115,10 +115,8 @@ impl Hot {
     }
 
     async fn fetch(&self, link: &Link, as_change: bool, spent: &mut Spent) -> Result<(), Error> {
-        let left = self
-            .bytes_per_day
-            .checked_sub(spent.bytes + OVERHEAD_BYTES)
-            .ok_or(Error::HotBudget)?;
+        let left = self.bytes_per_day.checked_sub(spent.bytes + OVERHEAD_BYTES);
+        let left = left.ok_or(Error::HotBudget)?;
         let key = *link.manifest.layout.verifying_key();
         let held = self.held.lock().clone();
         let held = held.filter(|held| held.key == key).map(|held| held.list);

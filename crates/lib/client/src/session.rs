@@ -166,10 +166,8 @@ impl Turn {
         if let Some(found) = existing() {
             return Ok(found);
         }
-        if let Some((_, error)) = failure
-            .as_ref()
-            .filter(|(until, _)| Instant::now() < *until)
-        {
+        let recent = failure.as_ref().filter(|it| Instant::now() < it.0);
+        if let Some((_, error)) = recent {
             return Err(error.clone());
         }
         let task = tokio::spawn(async move {

@@ -76,10 +76,8 @@ impl Pool {
             let host = authority.as_str().try_into().map_err(http::Error::from)?;
             request.headers_mut().insert(header::HOST, host);
         }
-        if let Some(path) = uri
-            .path_and_query()
-            .filter(|_| request.method() != Method::CONNECT)
-        {
+        let is_tunnel = request.method() == Method::CONNECT;
+        if let Some(path) = uri.path_and_query().filter(|_| !is_tunnel) {
             *request.uri_mut() = path.clone().into();
         }
         let mut sender = self.sender(server).await?;

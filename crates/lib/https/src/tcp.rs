@@ -36,10 +36,8 @@ async fn connect_from(socket: TcpSocket, server: SocketAddr) -> io::Result<TcpSt
 /// For a socket that is about to connect. What it sends fits TCP's first flight.
 #[cfg(target_os = "linux")]
 fn avoid_pacing(socket: SockRef<'_>) {
-    if socket
-        .tcp_congestion()
-        .is_ok_and(|name| name.starts_with(b"bbr"))
-    {
+    let algorithm = socket.tcp_congestion();
+    if algorithm.is_ok_and(|name| name.starts_with(b"bbr")) {
         // Reno is the one that every user may choose. If that fails too, lookups are only slower.
         let _ = socket
             .set_tcp_congestion(b"cubic")

@@ -96,10 +96,8 @@ impl Database {
     /// If one pair is refused, none is answered.
     pub fn answer_batch(&self, batch: &[(&PublicKey, &Query)]) -> Result<Vec<Vec<u8>>, Error> {
         let set = self.shape().set;
-        if batch
-            .iter()
-            .any(|(key, query)| key.set != set || query.set != set)
-        {
+        let fits = |(key, query): &(&PublicKey, &Query)| key.set == set && query.set == set;
+        if !batch.iter().all(fits) {
             return Err(Error::WrongParameterSet);
         }
         let keys = batch.iter().map(|(key, _)| key.unpacked(&*self.engine));

@@ -64,10 +64,7 @@ impl List {
 
     /// The rank of the name with this digest.
     pub fn rank_of(&self, digest: &Digest) -> Option<Rank> {
-        let index = self
-            .ranks
-            .binary_search_by_key(digest, |&(digest, _)| digest)
-            .ok()?;
+        let index = self.ranks.binary_search_by_key(digest, |it| it.0).ok()?;
         Some(self.ranks[index].1)
     }
 

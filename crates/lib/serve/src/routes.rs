@@ -109,10 +109,8 @@ impl Routes {
             );
             return Err(refusal.with(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")));
         }
-        let _seat = self
-            .requests
-            .take(client.into())
-            .ok_or_else(Refusal::overloaded)?;
+        let seat = self.requests.take(client.into());
+        let _seat = seat.ok_or_else(Refusal::overloaded)?;
         match (path, request.method()) {
             (MANIFEST_PATH, &Method::GET) => Ok(self.manifest()),
             (HOT_PATH, &Method::GET) => self.hot(request.uri().query()).await,
@@ -198,10 +196,8 @@ impl Routes {
     async fn push(&self, sender: IpAddr, request: Request<impl Body>) -> Served {
         let (intake, body) = (self.intake()?, expect_type(request, PUSH_TYPE)?);
         let push = Push::parse(&read(body, Push::MAX_BYTES).await?)?;
-        let signed = intake
-            .push(sender, &push)
-            .await
-            .ok_or_else(Refusal::overloaded)?;
+        let signed = intake.push(sender, &push).await;
+        let signed = signed.ok_or_else(Refusal::overloaded)?;
         // It may promise that the entry is served from now on.
         self.parts.queue.commit().await;
         Ok(reply(StatusCode::OK, ACKNOWLEDGEMENT_TYPE, signed))

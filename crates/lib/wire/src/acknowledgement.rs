@@ -145,10 +145,8 @@ impl Acknowledgement {
         if !restarted && header.written <= self.served_by {
             return Err(Error::StaleProof);
         }
-        if slot
-            .find(&digest)
-            .is_some_and(|entry| entry.is_live(header.written))
-        {
+        let entry = slot.find(&digest);
+        if entry.is_some_and(|entry| entry.is_live(header.written)) {
             return Err(Error::ProofShowsHit);
         }
         Ok(match header.evicted >= promised {

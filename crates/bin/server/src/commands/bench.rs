@@ -158,22 +158,15 @@ impl Full {
     /// Each user reads a random slot, which is checked.
     fn lap(&self, users: &[(PublicKey, Client)]) -> Result<Lap> {
         let shape = self.0.shape();
-        let slots: Vec<_> = users
-            .iter()
-            .map(|_| rand::random_range(0..shape.slots()))
-            .collect();
+        let slots = Vec::from_iter(users.iter().map(|_| rand::random_range(0..shape.slots())));
         let asking = Instant::now();
-        let sent = users
-            .iter()
-            .zip(&slots)
-            .map(|((_, client), &slot)| client.query(slot));
+        let asked = users.iter().zip(&slots);
+        let sent = asked.map(|((_, client), &slot)| client.query(slot));
         let sent = sent.collect::<Result<Vec<_>, _>>()?;
 
         let answering = Instant::now();
-        let queries = sent
-            .iter()
-            .map(|bytes| Query::parse(shape, bytes))
-            .collect::<Result<Vec<_>, _>>()?;
+        let queries = sent.iter().map(|bytes| Query::parse(shape, bytes));
+        let queries = queries.collect::<Result<Vec<_>, _>>()?;
         let batch: Vec<_> = users.iter().map(|(key, _)| key).zip(&queries).collect();
         let answers = self.0.answer_batch(&batch)?;
 

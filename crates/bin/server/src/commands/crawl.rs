@@ -68,10 +68,7 @@ impl Args {
             trust: flags.trust()?,
             hosts: Arc::new(Lookup(None)),
         };
-        let rankings = self
-            .names
-            .iter()
-            .map(|source| read_once(source, &downloader));
+        let rankings = self.names.iter().map(|it| read_once(it, &downloader));
         let rankings = rankings.collect::<Result<Vec<_>>>()?;
         let sites: Vec<_> = distinct_hosts(rankings.iter().map(Arc::as_ref), Some(false))
             .filter(|site| !site.starts_with('*'))

@@ -46,10 +46,8 @@ pub(super) async fn perform(line: &str, fetcher: &Fetcher) -> Result<String> {
         _ if fixed => bail!("that name comes from a --zone file; change the file and restart"),
         Action::Renew => {
             fetcher.recursor.forget(&name);
-            fetcher
-                .renew(&name)
-                .await
-                .map_err(|unstored| anyhow!("it was not renewed: {unstored}"))?;
+            let renewed = fetcher.renew(&name).await;
+            renewed.map_err(|unstored| anyhow!("it was not renewed: {unstored}"))?;
         }
         Action::Drop => {
             ensure!(origin.is_some(), "the cache has no entry for that name");

@@ -71,10 +71,8 @@ impl Request {
     /// The token is added last, so that a failure leaves none behind.
     pub(super) fn link(&self, card: &Card) -> Result<Link> {
         let (server, pin) = (self.server(card, default_source)?, card.pin.parse()?);
-        if let Some(address) = server
-            .address()
-            .filter(|_| !server.addresses().any(is_public))
-        {
+        let is_reachable = server.addresses().any(is_public);
+        if let Some(address) = server.address().filter(|_| !is_reachable) {
             tracing::warn!(
                 "the link leads to {address}, which only this machine or its own network can reach; for others, give --address"
             );
@@ -119,10 +117,8 @@ impl Request {
         ensure!(given <= most, "a link holds at most {most} addresses");
         // Beside the best, those that anyone can reach, such as one for IPv6.
         let others = listeners.iter().skip(1).map(|(it, _)| it);
-        let others = others
-            .filter(|it| it.port() == port)
-            .map(SocketAddr::ip)
-            .filter(|&it| is_public(it));
+        let others = others.filter(|it| it.port() == port && is_public(it.ip()));
+        let others = others.map(SocketAddr::ip);
         let server: Endpoint = match card.name.parse::<IpAddr>() {
             Ok(host) => format!("https://{}", SocketAddr::new(host, port)),
             Err(_) => format!("https://{}:{port}", card.name),

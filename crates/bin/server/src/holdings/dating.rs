@@ -32,10 +32,8 @@ impl Holdings {
 
     /// A record of another node's, whose clock showed `written`, in the terms of this node's.
     pub(crate) fn redate(&self, record: Record, written: Option<Timestamp>) -> Record {
-        match (
-            record,
-            written.map(|written| super::steps::lead(written, now())),
-        ) {
+        let lead = written.map(|written| super::steps::lead(written, now()));
+        match (record, lead) {
             (Record::Held(entry, origin), Some(Some(seconds))) => {
                 self.metrics.entries_dated_ahead.inc();
                 Record::Held(entry.backdated(seconds), origin)

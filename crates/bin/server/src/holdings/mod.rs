@@ -105,11 +105,8 @@ impl Holdings {
             let (entry, origin) = amend(entry, origin)?;
             Some((entry, self.standing(&digest, origin)))
         });
-        for changes in followers
-            .iter()
-            .filter_map(|&it| self.changes(it))
-            .filter(|_| is_amended)
-        {
+        let told = followers.iter().filter(|_| is_amended);
+        for changes in told.filter_map(|&it| self.changes(it)) {
             changes.mark(digest);
         }
         is_amended

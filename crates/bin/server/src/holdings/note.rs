@@ -78,10 +78,8 @@ impl Note {
 
     /// When its present stage ends.
     pub(crate) fn ends(&self) -> Timestamp {
-        let lease = self
-            .lifetime
-            .saturating_mul(RENEWALS_PER_LEASE)
-            .clamp(LEASE.0, LEASE.1);
+        let lease = self.lifetime.saturating_mul(RENEWALS_PER_LEASE);
+        let lease = lease.clamp(LEASE.0, LEASE.1);
         self.reported.plus(match self.stage {
             Stage::Reported => MEMORY,
             Stage::Learned(_) => lease,

@@ -75,10 +75,8 @@ impl Front {
             async move { service.respond(client, request).await }
         };
         open.inc();
-        (self
-            .server
-            .serve_stream(stream, handler, self.shutdown.clone()))
-        .await;
+        let shutdown = self.shutdown.clone();
+        self.server.serve_stream(stream, handler, shutdown).await;
         open.dec();
         Some(())
     }

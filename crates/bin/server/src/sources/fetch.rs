@@ -105,11 +105,8 @@ impl Fetcher {
         }
 
         // A shortcut is taken on the word that the zone is unsigned, so a signed name gets none.
-        if let Some(source) = found
-            .iter()
-            .filter(|found| !found.secure)
-            .find_map(|found| found.source.as_ref())
-        {
+        let mut unsigned = found.iter().filter(|found| !found.secure);
+        if let Some(source) = unsigned.find_map(|found| found.source.as_ref()) {
             entry = entry.server(&source.zone, source.server);
         }
         let old = holdings.get(&digest);

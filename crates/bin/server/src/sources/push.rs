@@ -161,12 +161,9 @@ impl Intake {
                 .any(|question| question.query_type() == kind)
         };
         let pushed = push.responses.iter().find(answers);
-        if let Some(response) = pushed.filter(|_| !self.fetcher.aliases.contains_key(&push.name))
-            && let Ok(resolution) = self
-                .fetcher
-                .recursor
-                .validate(&push.name, kind, response)
-                .await
+        let (recursor, aliases) = (&self.fetcher.recursor, &self.fetcher.aliases);
+        if let Some(response) = pushed.filter(|_| !aliases.contains_key(&push.name))
+            && let Ok(resolution) = recursor.validate(&push.name, kind, response).await
             && resolution.secure
         {
             return Ok(resolution);
@@ -234,10 +231,8 @@ impl Intake {
     }
 
     fn is_trusted(&self, sender: IpAddr) -> bool {
-        self.terms
-            .trusted
-            .iter()
-            .any(|prefix| prefix.contains(&sender.to_canonical()))
+        let sender = sender.to_canonical();
+        self.terms.trusted.iter().any(|it| it.contains(&sender))
     }
 
     fn count(&self, stored: &Result<Entry, Refusal>) {
@@ -267,11 +262,8 @@ impl pdns_serve::Intake for Intake {
         for name in batch.names() {
             // A name is paid for even if it is held, so that the reply tells nothing of the cache.
             let allowed = self.pays(sender, &self.stranger_rate);
-            let Some(place) = Arc::clone(&self.suggested)
-                .try_acquire_owned()
-                .ok()
-                .filter(|_| allowed)
-            else {
+            let place = Arc::clone(&self.suggested).try_acquire_owned();
+            let Some(place) = place.ok().filter(|_| allowed) else {
                 self.count(&Err(Refusal::OverRate));
                 return false;
             };

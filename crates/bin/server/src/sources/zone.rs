@@ -108,10 +108,7 @@ impl Zones {
                 }
                 (chain, Ending::Loop) => (chain, Entry::builder(&name, now)),
             };
-            let own_alias = chain
-                .into_iter()
-                .take_while(|record| record.name == name)
-                .collect::<Vec<_>>();
+            let own_alias = Vec::from_iter(chain.into_iter().take_while(|it| it.name == name));
             let entry = match own_alias.is_empty() {
                 true => entry,
                 false => entry.response(&response(&name, RecordType::CNAME, own_alias, Vec::new())),

@@ -150,11 +150,8 @@ fn conclude(contender: &Contender, visits: Vec<(Trace, Page)>) -> Result<Vec<Vis
             _ => Fate::Unseen,
         };
         let fates = Vec::from_iter(page.names().map(fate));
-        ensure!(
-            !fates.contains(&Fate::Clear),
-            "{} sent a name in clear text",
-            contender.label
-        );
+        let (label, has_leaked) = (&contender.label, fates.contains(&Fate::Clear));
+        ensure!(!has_leaked, "{label} sent a name in clear text");
         let bytes = packets.iter().map(|packet| packet.bytes.len()).sum();
         Ok(Visit {
             wait_millis,

@@ -68,10 +68,8 @@ impl Web {
 
     /// Waits until a page has loaded, and returns the milliseconds that it took.
     pub(super) fn await_load(&self) -> Result<f64> {
-        let outcome = self
-            .outcomes
-            .recv_timeout(DEADLINE)
-            .context("the page did not load")?;
+        let outcome = self.outcomes.recv_timeout(DEADLINE);
+        let outcome = outcome.context("the page did not load")?;
         outcome
             .parse()
             .map_err(|_| anyhow!("the browser could not reach {outcome}"))

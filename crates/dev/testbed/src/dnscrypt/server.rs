@@ -145,10 +145,8 @@ impl Handler for Upstream {
 
     async fn answer(self: Arc<Self>, query: Vec<u8>, _: Peer, _: Arc<()>) -> Option<Vec<u8>> {
         let query = message::decode(&query).ok()?;
-        let (name, kind) = query
-            .queries
-            .first()
-            .map(|it| (it.name(), it.query_type()))?;
+        let question = query.queries.first()?;
+        let (name, kind) = (question.name(), question.query_type());
         self.heard.lock().push((name.clone(), kind));
         let mut reply = match self.recursor.renew(name, kind).await {
             Ok(resolution) => resolution.to_message(),

@@ -120,14 +120,10 @@ fn check_chain(
         Some(root) => vec![Certificate::parse(root)?.key_hash],
         None => ROOTS.map(String::from).into(),
     };
-    let root = all
-        .iter()
-        .find(|it| roots.contains(&it.key_hash))
-        .ok_or(Error::Chain)?;
-    let line = all
-        .iter()
-        .find(|it| it.has_signed(chip) && root.has_signed(it))
-        .ok_or(Error::Chain)?;
+    let is_root = |it: &&Certificate| roots.contains(&it.key_hash);
+    let root = all.iter().find(is_root).ok_or(Error::Chain)?;
+    let is_between = |it: &&Certificate| it.has_signed(chip) && root.has_signed(it);
+    let line = all.iter().find(is_between).ok_or(Error::Chain)?;
     let is_current = [chip, line, root].iter().all(|certificate| {
         let validity = certificate.parsed.tbs_certificate().validity();
         (validity.not_before.to_unix_duration()..=validity.not_after.to_unix_duration())
@@ -140,10 +136,8 @@ fn read_pem(pem: &[u8]) -> Result<Vec<Certificate>, Error> {
     let parse = |der: Result<CertificateDer<'_>, _>| {
         Certificate::parse(&der.or(Err(Error::Malformed(CERTIFICATE)))?)
     };
-    let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem)
-        .take(MAX_CERTIFICATES)
-        .map(parse)
-        .collect::<Result<_, _>>()?;
+    let first = CertificateDer::pem_slice_iter(pem).take(MAX_CERTIFICATES);
+    let certificates: Vec<_> = first.map(parse).collect::<Result<_, _>>()?;
     (!certificates.is_empty())
         .then_some(certificates)
         .ok_or(Error::Chain)

@@ -66,10 +66,7 @@ impl<K: Hash + Eq> RateLimiter<K> {
         let mut state = self.state.lock();
         let mut key = Some(key);
         if state.rested.len() >= self.max_keys && !state.rested.contains_key(&key) {
-            if state
-                .pruned
-                .is_none_or(|pruned| now >= pruned + PRUNE_INTERVAL)
-            {
+            if state.pruned.is_none_or(|at| now >= at + PRUNE_INTERVAL) {
                 state.rested.retain(|_, rested| *rested > now);
                 state.pruned = Some(now);
             }

@@ -42,10 +42,8 @@ impl Verifier {
 /// Authorities date no certificate ahead, so one from the future shows that the clock is slow. The
 /// chain must still be valid as a whole at some time, and the clock never goes back before that.
 fn at_or_after<T>(clock: &Clock, at: impl Fn(UnixTime) -> Result<T, Error>) -> Result<T, Error> {
-    let now = clock
-        .for_certificates()
-        .duration_since(UNIX_EPOCH)
-        .unwrap_or_default();
+    let now = clock.for_certificates().duration_since(UNIX_EPOCH);
+    let now = now.unwrap_or_default();
     let mut verified = at(UnixTime::since_unix_epoch(now));
     for _ in 0..MAX_CLOCK_STEPS {
         if let Err(Error::InvalidCertificate(NotValidYetContext { not_before, .. })) = verified {

@@ -30,11 +30,8 @@ impl Blank {
         let before_expansion = |weight| halve(weight, THIN_ROUNDS as u32);
         let (rows, one) = (1 << set.row_bits, before_expansion(ONE));
         (0..rows).for_each(|at| self.add_if(at.ct_eq(&row), at, one));
-        for (digit, position) in FOLD_MASK
-            .positions()
-            .chain(FOLD_BODY.positions())
-            .enumerate()
-        {
+        let positions = FOLD_MASK.positions().chain(FOLD_BODY.positions());
+        for (digit, position) in positions.enumerate() {
             let weight = before_expansion(1 << position);
             for bit in 0..set.column_bits as usize {
                 let is_set = Choice::from((column >> bit & 1) as u8);

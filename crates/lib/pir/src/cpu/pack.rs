@@ -31,10 +31,8 @@ pub(super) fn pack(
 pub(super) fn encode(columns: [&Packed; 2]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(ANSWER_BYTES);
     let body = (1 << BODY_BITS, BODY_BITS);
-    for (row, (modulus, width)) in [(MASK_MODULUS, MASK_BITS), body, body]
-        .into_iter()
-        .enumerate()
-    {
+    let rows = [(MASK_MODULUS, MASK_BITS), body, body];
+    for (row, (modulus, width)) in rows.into_iter().enumerate() {
         for column in columns {
             bits::pack(rescale(&column[row], modulus), width, &mut bytes);
         }

@@ -106,11 +106,7 @@ impl EntryBuilder {
         if self.name_is_absent() || self.answers.iter().any(|draft| draft.kind == OTHER_TYPES) {
             return self;
         }
-        for answer in old
-            .answers
-            .iter()
-            .filter(|answer| answer.kind != OTHER_TYPES)
-        {
+        for answer in old.answers.iter().filter(|it| it.kind != OTHER_TYPES) {
             let replaced = self.answers.iter().any(|draft| draft.kind == answer.kind);
             if let Some(ttl) = old.lifetime(answer, self.now).filter(|_| !replaced) {
                 let sets = answer.select(&sets).cloned().collect();

@@ -81,28 +81,22 @@ impl Entry {
         if contents.lasting {
             return Timestamp::NEVER;
         }
-        contents
-            .answers
-            .iter()
-            .fold(Timestamp::NEVER, |first, answer| first.min(answer.expires))
+        let expiries = contents.answers.iter().map(|answer| answer.expires);
+        expiries.min().unwrap_or(Timestamp::NEVER)
     }
 
     /// Whether any of its answers is live at `now`.
     pub fn is_live(&self, now: Timestamp) -> bool {
         let contents = self.contents();
-        contents
-            .answers
-            .iter()
-            .any(|answer| contents.lifetime(answer, now).is_some())
+        let is_live = |answer| contents.lifetime(answer, now).is_some();
+        contents.answers.iter().any(is_live)
     }
 
     /// The types that it has an answer of their own for, live or not.
     pub fn types(&self) -> Vec<RecordType> {
         let kinds = self.contents().answers.into_iter().map(|it| it.kind);
-        kinds
-            .filter(|&kind| kind != OTHER_TYPES)
-            .map(RecordType::from)
-            .collect()
+        let own = kinds.filter(|&kind| kind != OTHER_TYPES);
+        own.map(RecordType::from).collect()
     }
 
     /// The zone and server that the entry for `name` was fetched from.

@@ -60,10 +60,8 @@ impl RecordSet {
         for record in records {
             let (owner, kind) = (wire_name(&record.name), record.record_type());
             let data = uncompressed(&record.data)?;
-            match sets
-                .iter()
-                .position(|set| set.kind == kind && set.owner == owner)
-            {
+            let is_own = |set: &Self| set.kind == kind && set.owner == owner;
+            match sets.iter().position(is_own) {
                 Some(index) => sets[index].data.push(data),
                 None if sets.len() == MAX_SETS => return Err(Error::TooLarge("answer")),
                 None => sets.push(Self {

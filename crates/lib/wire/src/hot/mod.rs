@@ -73,10 +73,8 @@ impl HotList {
 
     /// The entry for `digest`, live or expired.
     pub fn find(&self, digest: &Digest) -> Option<&Entry> {
-        let index = self
-            .entries
-            .binary_search_by_key(digest, Entry::digest)
-            .ok()?;
+        let index = self.entries.binary_search_by_key(digest, Entry::digest);
+        let index = index.ok()?;
         self.entries.get(index)
     }
 
@@ -96,10 +94,8 @@ impl HotList {
         let mut encoder = DeflateEncoder::new(body, Compression::default());
         // A flush ends a block, so that each part gets a code that suits it.
         let write = |part: &Vec<u8>| encoder.write_all(part).and_then(|()| encoder.flush());
-        let packed = parts
-            .iter()
-            .try_for_each(write)
-            .and_then(|()| encoder.finish());
+        let written = parts.iter().try_for_each(write);
+        let packed = written.and_then(|()| encoder.finish());
         let packed = packed.expect("writing to memory cannot fail");
         key.seal(Kind::HotList, packed)
     }

@@ -28,10 +28,8 @@ pub(super) async fn start(
     daemon: &Daemon,
 ) -> Result<(Arc<Fetcher>, watch::Receiver<bool>)> {
     let (holdings, metrics, aliases) = (&restored.holdings, &restored.metrics, &restored.aliases);
-    let for_lists = settings
-        .recursor
-        .clone()
-        .cache_bytes(LIST_HOSTS_CACHE_BYTES);
+    let recursor = settings.recursor.clone();
+    let for_lists = recursor.clone().cache_bytes(LIST_HOSTS_CACHE_BYTES);
     let (whole, has_lists) = watch::channel(false);
     let (first, listed) = (Vec::from_iter(aliases.keys().cloned()), holdings.clone());
     let lists = Sources {
@@ -59,10 +57,7 @@ pub(super) async fn start(
         args.cache.query_rate,
         metrics.outward_queries.clone(),
     ));
-    let recursor = settings
-        .recursor
-        .clone()
-        .anchor_log(state.anchor_log("anchors"));
+    let recursor = recursor.anchor_log(state.anchor_log("anchors"));
     let network = Polite::new(args.flags.network(), pace.clone());
     let fetcher = Arc::new(Fetcher {
         recursor: recursor.pacer(pace.clone()).build(network),

@@ -66,15 +66,10 @@ async fn follow_from(
     loop {
         caught_up.send_if_modified(|caught_up| std::mem::replace(caught_up, !behind) == behind);
         let change = changes.next().await.context("NATS ended the watch")??;
-        let others = change
-            .value
-            .split_first_chunk()
-            .filter(|(sender, _)| **sender != node);
+        let others = change.value.split_first_chunk();
+        let others = others.filter(|(sender, _)| **sender != node);
         let mut written = None;
-        for record in others
-            .into_iter()
-            .flat_map(|(_, records)| Record::read_all(records))
-        {
+        for record in others.map_or(Vec::new(), |(_, bytes)| Record::read_all(bytes)) {
             if let Record::Clock(time) = record {
                 written = Some(time);
             }

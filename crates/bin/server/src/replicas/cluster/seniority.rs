@@ -66,10 +66,8 @@ pub(super) async fn stored(bucket: &Store) -> Result<Option<Vec<u8>>> {
 async fn agree(bucket: &Store, offer: &Identity) -> Result<(Identity, Entry)> {
     // This fails if another node came first, whose identity is then read.
     let _ = bucket.create(KEY, identity::encode(offer).into()).await;
-    let entry = bucket
-        .entry(KEY)
-        .await?
-        .context("the cluster's identity was not stored")?;
+    let entry = bucket.entry(KEY).await?;
+    let entry = entry.context("the cluster's identity was not stored")?;
     let stored = identity::decode(&entry.value)?.context("the cluster's identity is damaged")?;
     Ok((stored, entry))
 }

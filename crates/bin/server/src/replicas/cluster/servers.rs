@@ -20,10 +20,7 @@ impl Server {
     /// URLs with commas between. One with no login takes the first that is given, and if one has
     /// TLS, all do.
     pub(super) fn parse_all(urls: &str) -> Result<Vec<Self>> {
-        let servers = urls
-            .split(',')
-            .map(|url| Self::parse(url.trim()))
-            .collect::<Option<Vec<_>>>();
+        let servers: Option<Vec<_>> = urls.split(',').map(str::trim).map(Self::parse).collect();
         let mut servers = servers.context(
             "--cluster takes nats://host:port or tls://host:port, or several with commas; in a password, write a comma as %2C",
         )?;

@@ -86,11 +86,8 @@ impl Shelf {
 
     /// Seconds until a key of so many `bytes` might find room, unless it would now.
     pub(super) fn wait_for_room(&self, bytes: usize, now: Timestamp) -> Option<u32> {
-        if self
-            .failed
-            .lock()
-            .is_some_and(|at| at.elapsed() < RETRY_INTERVAL)
-        {
+        let failed = *self.failed.lock();
+        if failed.is_some_and(|at| at.elapsed() < RETRY_INTERVAL) {
             return Some(RETRY_INTERVAL.as_secs() as u32);
         }
         self.catalogue.lock().wait_for_room(bytes as u64, now)

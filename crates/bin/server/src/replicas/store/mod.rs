@@ -199,10 +199,8 @@ impl Store {
         let first = log.last()?.map_or(0, |(number, _)| number.value() + 1);
         let mut meta = transaction.open_table(META)?;
         let identity = identity::encode(identity);
-        if meta
-            .insert("identity", identity.as_slice())?
-            .is_none_or(|old| old.value() != identity)
-        {
+        let earlier = meta.insert("identity", identity.as_slice())?;
+        if earlier.is_none_or(|old| old.value() != identity) {
             // Digests made with another salt can never be asked for.
             log.retain(|_, _| false)?;
         }
@@ -219,10 +217,7 @@ impl Store {
                 *rewrite = None;
             }
         }
-        for record in changed
-            .into_iter()
-            .flat_map(|digest| holdings.records(digest))
-        {
+        for record in changed.into_iter().flat_map(|it| holdings.records(it)) {
             batches.add(&record);
         }
         for (number, batch) in (first..).zip(&batches.pieces) {
@@ -244,10 +239,8 @@ struct Batches {
 impl Batches {
     /// Returns the size of all so far.
     fn add(&mut self, record: &Record) -> usize {
-        let mut piece = self
-            .pieces
-            .pop_if(|piece| piece.len() < PIECE_BYTES)
-            .unwrap_or_default();
+        let unfinished = self.pieces.pop_if(|piece| piece.len() < PIECE_BYTES);
+        let mut piece = unfinished.unwrap_or_default();
         let before = piece.len();
         if piece.is_empty() {
             Record::Clock(self.now).write(&mut piece);

@@ -100,12 +100,8 @@ impl Crew {
                 },
             };
             // One that gave way just as it ended is in the schedule already.
-            if self
-                .lookups
-                .remove(&ticket)
-                .or(self.retries.remove(&ticket))
-                .is_none()
-            {
+            let task = self.lookups.remove(&ticket);
+            if task.or(self.retries.remove(&ticket)).is_none() {
                 continue;
             }
             match ending {
@@ -213,10 +209,7 @@ impl Crew {
             true => from_lane().or_else(from_schedule),
             false => from_schedule().or_else(from_lane),
         }?;
-        if reserved
-            .as_ref()
-            .is_some_and(|claim| claim.gate().is_slow())
-        {
+        if reserved.as_ref().is_some_and(|it| it.gate().is_slow()) {
             self.schedule.count_as_tried(id);
         }
         if is_full && let Some(((_, straggler), task)) = self.lookups.pop_first() {

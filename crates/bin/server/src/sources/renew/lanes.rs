@@ -20,10 +20,7 @@ struct Lane {
 
 impl Lanes {
     pub(super) fn join(&mut self, gate: Arc<Gate>, id: u32, is_tried: bool) {
-        let found = self
-            .0
-            .iter()
-            .position(|lane| lane.gate.server == gate.server);
+        let found = self.0.iter().position(|it| it.gate.server == gate.server);
         let index = found.unwrap_or_else(|| {
             self.0.push_back(Lane {
                 gate,

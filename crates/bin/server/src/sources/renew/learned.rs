@@ -60,10 +60,8 @@ async fn keep_fresh(fetcher: &Arc<Fetcher>, pace: &Pace) {
     let mut newcomers = holdings.noted();
     newcomers.retain(|digest| holdings.is_learned(digest));
     while digests.len() <= 2 * holdings.learned_count() + SPARE_NUMBERS {
-        for digest in newcomers
-            .drain(..)
-            .chain(holdings.take_changes(Follower::Learner))
-        {
+        newcomers.extend(holdings.take_changes(Follower::Learner));
+        for digest in newcomers.drain(..) {
             numbers.entry(digest).or_insert_with(|| {
                 digests.push(digest);
                 crew.add()
