@@ -20,6 +20,7 @@ const MAX_OPEN_REQUESTS: usize = 10_000;
 const FIND_HINTS: &str = "Array.from(\
     document.querySelectorAll('link[rel~=dns-prefetch], link[rel~=preconnect]'), link => link.href)";
 
+#[derive(Default)]
 pub(crate) struct Visit {
     /// Where the site may be, apart from the places already tried.
     urls: std::vec::IntoIter<String>,
@@ -48,16 +49,7 @@ impl Visit {
         let urls = prefixes.iter().map(|prefix| format!("{prefix}{site}/"));
         let mut visit = Self {
             urls: Vec::from_iter(urls).into_iter(),
-            tab: None,
-            answered: false,
-            failure: None,
-            over: false,
-            open_requests: HashSet::new(),
-            hosts: Vec::new(),
-            calls: Vec::new(),
-            last_id: 0,
-            listening: None,
-            navigation: None,
+            ..Self::default()
         };
         let deny = json!({"behavior": "deny"});
         visit.call(None, "Browser.setDownloadBehavior", deny);
@@ -98,11 +90,7 @@ impl Visit {
             "" if Some(message.id) == self.listening => self.try_next_url(),
             "" if Some(message.id) == self.navigation => self.navigated(message.result),
             // The one other reply with a value is to `FIND_HINTS`.
-            "" => {
-                for url in &message.result.result.value {
-                    self.note(url);
-                }
-            }
+            "" => (message.result.result.value.iter()).for_each(|url| self.note(url)),
             "Target.attachedToTarget" => self.attached(&event),
             "Network.requestWillBeSent" => {
                 self.answered |= event.redirect_response.is_some();
@@ -114,9 +102,7 @@ impl Visit {
             "Network.loadingFinished" | "Network.loadingFailed" => {
                 self.open_requests.remove(&event.request_id);
             }
-            "Network.webSocketCreated" | "Network.webTransportCreated" => {
-                self.note(&event.url);
-            }
+            "Network.webSocketCreated" | "Network.webTransportCreated" => self.note(&event.url),
             "Page.domContentEventFired" | "Page.loadEventFired" => {
                 let script = json!({"expression": FIND_HINTS, "returnByValue": true});
                 self.call(session, "Runtime.evaluate", script);

@@ -11,8 +11,8 @@ use http::header::{ACCEPT, AUTHORIZATION, LOCATION, USER_AGENT};
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
+pub use pdns_daemon::Source;
 use pdns_daemon::text::{bounded, check_size};
-pub use pdns_daemon::{Source, shown};
 use pdns_https::{Connection, Dialer, Endpoint, Error, HostLookup, Trust};
 use ring::digest::{SHA256, digest};
 use tokio::sync::mpsc;
@@ -61,8 +61,8 @@ impl Downloader {
         check_size(body.size_hint().lower(), limit)?;
         let pass_on = async {
             while let Some(frame) = body.frame().await {
-                out.send(Ok(Some(frame?.into_data().unwrap_or_default())))
-                    .await?;
+                let piece = frame?.into_data().unwrap_or_default();
+                out.send(Ok(Some(piece))).await?;
             }
             Ok(())
         };
@@ -71,10 +71,8 @@ impl Downloader {
 
     async fn follow(&self, mut url: Url) -> Result<(Connection, Incoming)> {
         for _ in 0..=MAX_REDIRECTS {
-            ensure!(
-                url.scheme() == "https",
-                "a redirect must lead to https only"
-            );
+            let is_secure = url.scheme() == "https";
+            ensure!(is_secure, "a redirect must lead to https only");
             let connection = self.connect(&url).await?;
             let response = get(&connection, &url).await?;
             match (response.status(), response.headers().get(LOCATION)) {
@@ -110,16 +108,11 @@ async fn get(connection: &Connection, url: &Url) -> Result<Response<Incoming>, E
         .header(ACCEPT, "*/*");
     let login = format!("{}:{}", url.username(), url.password().unwrap_or(""));
     if login != ":" {
-        request = request.header(
-            AUTHORIZATION,
-            format!("Basic {}", BASE64.encode(login.as_bytes())),
-        );
+        let login = BASE64.encode(login.as_bytes());
+        request = request.header(AUTHORIZATION, format!("Basic {login}"));
     }
-    timeout(
-        STEP_DEADLINE,
-        connection.stream(request.body(Bytes::new())?),
-    )
-    .await?
+    let request = request.body(Bytes::new())?;
+    timeout(STEP_DEADLINE, connection.stream(request)).await?
 }
 
 /// What tells the copy of this URL from other copies in a state folder.

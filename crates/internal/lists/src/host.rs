@@ -11,21 +11,18 @@ const MAX_NAME_BYTES: usize = 253;
 pub(crate) fn host(text: &str) -> Option<String> {
     let text = text.split_once("://").map_or(text, |(_, rest)| rest);
     let text = text.split(['/', '?', '#']).next()?;
-    let text = text
-        .split_once(':')
-        .filter(|(_, port)| port.parse::<u16>().is_ok())
-        .map_or(text, |(host, _)| host);
+    let text = match text.split_once(':') {
+        Some((host, port)) if port.parse::<u16>().is_ok() => host,
+        _ => text,
+    };
     let name = match text.strip_prefix("*.") {
         // A pattern for a whole top-level domain would speak for other people's names.
         Some(below) => format!("*.{}", ascii_name(below).filter(|it| it.contains('.'))?),
         None => ascii_name(text)?.into(),
     };
     // No top-level domain is all digits, and this keeps addresses out.
-    let is_address = name
-        .rsplit('.')
-        .next()?
-        .bytes()
-        .all(|it| it.is_ascii_digit());
+    let top = name.rsplit('.').next()?;
+    let is_address = top.bytes().all(|it| it.is_ascii_digit());
     let is_name = name.len() <= MAX_NAME_BYTES && !is_address && !name.starts_with("--");
     is_name.then(|| name.to_ascii_lowercase())
 }
@@ -34,10 +31,10 @@ pub(crate) fn host(text: &str) -> Option<String> {
 pub(crate) fn ascii_name(text: &str) -> Option<Cow<'_, str>> {
     let name = match text.is_ascii() {
         true => Cow::Borrowed(text.strip_suffix('.').unwrap_or(text)),
-        false => name_to_text(&parse_name(text).ok()?)
-            .strip_suffix('.')?
-            .to_owned()
-            .into(),
+        false => {
+            let dotted = name_to_text(&parse_name(text).ok()?);
+            Cow::Owned(dotted.strip_suffix('.')?.into())
+        }
     };
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
     let is_label = |label: &str| (1..=63).contains(&label.len()) && label.bytes().all(is_plain);

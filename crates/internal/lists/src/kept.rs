@@ -11,11 +11,11 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, anyhow, ensure};
 use data_encoding::HEXLOWER;
-use pdns_daemon::StateDir;
+use pdns_daemon::{StateDir, shown};
 use ring::digest::{Context, SHA256};
 use url::Url;
 
-use crate::download::{Downloader, fingerprint, shown};
+use crate::download::{Downloader, fingerprint};
 use crate::spool::spool;
 
 /// Most lists are published daily.

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
+use itertools::Itertools;
+
 /// For each kind of remark, so that a list for browsers does not fill the log.
 const MAX_SHOWN: usize = 10;
 
@@ -26,11 +28,9 @@ impl Remarks {
     /// The lines that are shown, in order, each with its remark.
     pub fn lines(&self) -> Vec<(u32, &'static str)> {
         let kinds = self.kinds.iter();
-        let mut lines = Vec::from_iter(
-            kinds.flat_map(|(&remark, (shown, _))| shown.iter().map(move |&line| (line, remark))),
-        );
-        lines.sort_unstable();
-        lines
+        let lines =
+            kinds.flat_map(|(&remark, (shown, _))| shown.iter().map(move |&it| (it, remark)));
+        lines.sorted_unstable().collect()
     }
 
     /// How many lines have a remark that is `wanted`.

@@ -101,10 +101,8 @@ impl<'a> Line<'a> {
 }
 
 fn parse(line: &str) -> Parsed<'_> {
-    if line.starts_with(['#', '!', ';'])
-        || line.starts_with("//")
-        || (line.starts_with('[') && line.ends_with(']'))
-    {
+    let is_heading = line.starts_with('[') && line.ends_with(']');
+    if is_heading || line.starts_with(['#', '!', ';']) || line.starts_with("//") {
         return Ok(Line::default());
     }
     // A spreadsheet's quotes and empty cells are no part of a rule.
@@ -198,10 +196,8 @@ fn adguard(written: &str) -> Parsed<'_> {
         (false, false) => Effect::Except,
         (false, true) => Effect::ImportantExcept,
     };
-    if let Some(expression) = pattern
-        .strip_prefix('/')
-        .and_then(|it| it.strip_suffix('/'))
-    {
+    let after_slash = pattern.strip_prefix('/');
+    if let Some(expression) = after_slash.and_then(|it| it.strip_suffix('/')) {
         return match expression {
             "" => Err(UNKNOWN),
             _ => Ok(line.with_pattern(written, expression.into())),
@@ -233,10 +229,8 @@ fn adguard(written: &str) -> Parsed<'_> {
     let is_prefix =
         !is_closed && open.starts_with(['|', ':']) && (name.ends_with('.') || !name.contains('.'));
     // `.ad.` matches such a label anywhere.
-    let is_infix = open.starts_with('.')
-        && name
-            .strip_suffix('.')
-            .is_some_and(|label| !label.contains('.'));
+    let label = name.strip_suffix('.');
+    let is_infix = open.starts_with('.') && label.is_some_and(|label| !label.contains('.'));
     // `/ads.` is meant for the URL, where it follows the scheme.
     let is_after_scheme = open.starts_with('/') && open.ends_with('.');
     if is_prefix || is_infix || is_after_scheme || name.contains('*') {
@@ -249,15 +243,9 @@ fn adguard(written: &str) -> Parsed<'_> {
 
 /// `/name/[name/…]target`
 fn dnsmasq<'a>(option: &str, value: &'a str) -> Parsed<'a> {
-    let value = value
-        .split_whitespace()
-        .next()
-        .unwrap_or_default()
-        .trim_matches('"');
-    let (names, target) = value
-        .strip_prefix('/')
-        .and_then(|rest| rest.rsplit_once('/'))
-        .ok_or(UNKNOWN)?;
+    let value = value.split_whitespace().next().unwrap_or_default();
+    let rest = value.trim_matches('"').strip_prefix('/').ok_or(UNKNOWN)?;
+    let (names, target) = rest.rsplit_once('/').ok_or(UNKNOWN)?;
     let effect = match (option, target) {
         (_, "") | ("address", "#") => Effect::Block,
         ("address", _) if address(target).is_some_and(leads_nowhere) => Effect::Block,

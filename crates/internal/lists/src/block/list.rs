@@ -134,9 +134,8 @@ impl List {
     }
 
     pub(super) fn retracts(&self, rule: Rule) -> bool {
-        self.retracted
-            .binary_search(&(rule.hash, rule.effect))
-            .is_ok()
+        let key = (rule.hash, rule.effect);
+        self.retracted.binary_search(&key).is_ok()
     }
 
     pub(super) fn matching<'a>(&'a self, probe: &'a Probe) -> impl Iterator<Item = Match<'a>> {
@@ -145,13 +144,12 @@ impl List {
         let names = endings.flat_map(move |&(hash, reach, length)| {
             let first = self.names.partition_point(|rule| rule.hash < hash);
             let rules = self.names[first..].iter();
-            rules
-                .take_while(move |rule| rule.hash == hash)
-                .map(move |&rule| Match {
-                    rule,
-                    length: length + usize::from(reach == Reach::Below),
-                    form: Form::Name(reach, &probe.text[probe.text.len() - length..]),
-                })
+            let rules = rules.take_while(move |rule| rule.hash == hash);
+            rules.map(move |&rule| Match {
+                rule,
+                length: length + usize::from(reach == Reach::Below),
+                form: Form::Name(reach, &probe.text[probe.text.len() - length..]),
+            })
         });
         // Nearly no name matches, and that is far quicker to find out than which pattern does.
         let set = Some(&self.expressions).filter(|set| set.is_match(&probe.text));
@@ -199,12 +197,9 @@ impl Probe {
     /// Names are hashed from their end, so one pass gives the hash of every ending.
     pub(super) fn new(name: &Name) -> Self {
         // A dot inside a label parts nothing.
-        let plain = |byte: &u8| {
-            if *byte == b'.' {
-                0
-            } else {
-                byte.to_ascii_lowercase()
-            }
+        let plain = |&byte: &u8| match byte {
+            b'.' => 0,
+            _ => byte.to_ascii_lowercase(),
         };
         let labels = Vec::from_iter(name.iter().map(|it| Vec::from_iter(it.iter().map(plain))));
         let (text, mut hasher, mut endings) = (labels.join(&b'.'), KEY.build_hasher(), Vec::new());

@@ -53,9 +53,8 @@ pub(super) fn from_adguard(pattern: &str) -> Option<String> {
     let (open, end) = rest.split_at(rest.find(['^', '|']).unwrap_or(rest.len()));
     (open.chars()).try_for_each(|character| push_wildcard(&mut expression, character))?;
     expression.extend((!end.is_empty()).then_some('$'));
-    end.trim_matches(['^', '|', '*'])
-        .is_empty()
-        .then_some(expression)
+    let is_all = end.trim_matches(['^', '|', '*']).is_empty();
+    is_all.then_some(expression)
 }
 
 /// A shell's pattern, with `*`, `?` and `[…]`. `None` if it is for anything but a host name.

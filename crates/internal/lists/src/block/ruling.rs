@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use hickory_proto::rr::Name;
+use pdns_daemon::Source;
 
 use super::dialects::Effect;
 use super::list::{List, Match, Probe, Role};
-use crate::download::Source;
 
 /// The lists that the user has named, for the house or for one device.
 #[derive(Clone, Debug, Default)]
@@ -59,11 +59,10 @@ impl Lists {
         };
         let (title, found) = matches.max_by_key(|(_, it)| weight(it))?;
         match found.rule.effect {
-            Effect::Block | Effect::ImportantBlock => Some(Ruling::Blocked(
-                title.clone(),
-                found.rule.line,
-                found.text(),
-            )),
+            Effect::Block | Effect::ImportantBlock => {
+                let line = found.rule.line;
+                Some(Ruling::Blocked(title.clone(), line, found.text()))
+            }
             Effect::Lift => None,
             Effect::Except | Effect::ImportantExcept => Some(Ruling::Excepted),
             Effect::Allow => Some(Ruling::Allowed),

@@ -4,13 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use pdns_daemon::{StateDir, file};
+use pdns_daemon::{Source, StateDir, file};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::list::{List, MAX_RULES, Role};
 use super::ruling::{Choice, Lists};
-use crate::download::{Downloader, Source};
+use crate::download::Downloader;
 use crate::kept::{Format, Kept};
 use crate::lines::in_file;
 

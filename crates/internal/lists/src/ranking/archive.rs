@@ -36,9 +36,8 @@ pub(super) fn unpacked<T>(
             // Beside the list there may be a licence, or a file manager's notes.
             let largest = (0..archive.len())
                 .max_by_key(|&index| archive.by_index_raw(index).map_or(0, |file| file.size()));
-            let list = archive
-                .by_index(largest.context("the archive is empty")?)
-                .context("it cannot be unpacked")?;
+            let list = archive.by_index(largest.context("the archive is empty")?);
+            let list = list.context("it cannot be unpacked")?;
             check_size(list.size(), MAX_BYTES).context("unpacked")?;
             read(&mut bounded(list, MAX_BYTES)).context("unpacked")
         }
@@ -55,9 +54,7 @@ fn members(file: &mut (impl Read + Seek), size: u64) -> Result<Option<u64>> {
     // The record's locator follows it, and packed data matches both only by design.
     let is_record =
         |bytes: &&[u8]| bytes.starts_with(b"PK\x06\x06") && bytes.ends_with(b"PK\x06\x07");
-    let count = end
-        .windows(60)
-        .rfind(is_record)
-        .and_then(|record| record[32..].first_chunk());
+    let record = end.windows(60).rfind(is_record);
+    let count = record.and_then(|record| record[32..].first_chunk());
     Ok(count.copied().map(u64::from_le_bytes))
 }

@@ -68,16 +68,12 @@ impl Numbers {
     }
 
     fn meaning(&self) -> Meaning {
-        let values = self.values[self.doubtful..]
-            .iter()
-            .copied()
-            .filter(|value| !value.is_nan());
+        let values = self.values[self.doubtful..].iter().copied();
+        let values = values.filter(|value| !value.is_nan());
         let rises = values.clone().is_sorted();
         let falls = values.clone().rev().is_sorted() && !rises;
         let counts_off = values.clone().is_sorted_by(|a, b| a + 1.0 == *b);
-        let could_be_ranks = values
-            .clone()
-            .all(|value| value.fract() == 0.0 && value >= 0.0);
+        let could_be_ranks = values.clone().all(|it| it.fract() == 0.0 && it >= 0.0);
         match self.style {
             None => Meaning::Ranks,
             Some(Style::Rank) if could_be_ranks || !falls => Meaning::Ranks,

@@ -99,12 +99,12 @@ impl Ranking {
                 Some((columns, header)) if number > header => Some(columns),
                 _ => None,
             };
-            match row(line, columns, &mut splitter) {
+            let found = row(line, columns, &mut splitter);
+            let is_plain = |(name, _): &(String, _)| name.contains('.');
+            let is_above_header = header.is_some() && columns.is_none();
+            match found {
                 // What stands above a header is a title, unless it is plainly a name.
-                found
-                    if header.is_some()
-                        && columns.is_none()
-                        && !found.as_ref().is_some_and(|(name, _)| name.contains('.')) => {}
+                _ if is_above_header && !found.as_ref().is_some_and(is_plain) => {}
                 Some((name, number)) => {
                     let room = ranking.names.try_reserve(name.len() + 1);
                     room.ok().context("its names do not fit the memory")?;
@@ -193,10 +193,8 @@ impl Format for Ranking {
 fn survey(text: &mut dyn Read) -> Result<Option<(Columns, u32)>> {
     let (mut header, mut rows, mut splitter) = (None, 0, Splitter::default());
     each_line(text, |line, number| {
-        ensure!(
-            number <= MAX_LINES,
-            "it has more than the limit of 20 million lines"
-        );
+        let fits = number <= MAX_LINES;
+        ensure!(fits, "it has more than the limit of 20 million lines");
         if header.is_none() && rows < HEADER_ROWS && !is_blank(line) {
             rows += 1;
             header = Columns::of(line.trim_end(), &mut splitter).map(|columns| (columns, number));

@@ -52,17 +52,12 @@ impl Columns {
         let letters = |field: &str| field.to_ascii_lowercase().replace([' ', '_', '-'], "");
         let headings: Vec<_> = splitter.split(line, separator).map(letters).collect();
         // In "7,name" or "site,example.com" the word is data.
-        if headings
-            .iter()
-            .any(|heading| heading.contains('.') || heading.parse::<u32>().is_ok())
-        {
+        let is_data = |heading: &String| heading.contains('.') || heading.parse::<u32>().is_ok();
+        if headings.iter().any(is_data) {
             return None;
         }
-        let find = |wanted: &[&str]| {
-            wanted
-                .iter()
-                .find_map(|wanted| headings.iter().position(|heading| heading == wanted))
-        };
+        let column = |wanted: &&str| headings.iter().position(|heading| heading == wanted);
+        let find = |wanted: &[&str]| wanted.iter().find_map(column);
         let rank = find(&RANK_HEADINGS).map(|column| (column, Style::Rank));
         Some(Self {
             name: find(&NAME_HEADINGS)?,
@@ -75,10 +70,8 @@ impl Columns {
 /// A comment, a spreadsheet's note of its separator, or a row of empty cells.
 pub(super) fn is_blank(line: &str) -> bool {
     let line = line.trim_start_matches(|c: char| c.is_whitespace() || ",;|\"".contains(c));
-    let is_comment = line.starts_with('#')
-        && !SPREADSHEET_ERRORS
-            .iter()
-            .any(|error| line.starts_with(error));
+    let is_error = |error: &&str| line.starts_with(error);
+    let is_comment = line.starts_with('#') && !SPREADSHEET_ERRORS.iter().any(is_error);
     line.is_empty() || is_comment || line.starts_with("//") || line.starts_with("sep=")
 }
 
@@ -116,9 +109,7 @@ impl Splitter {
         let _ = reader.seek_raw(SeekFrom::Start(0), csv::Position::new());
         let _ = reader.read_record(&mut self.cells);
         let padding = |c: char| c.is_whitespace() || matches!(c, '"' | '\'');
-        self.cells
-            .iter()
-            .map(move |cell| cell.trim_matches(padding))
+        self.cells.iter().map(move |it| it.trim_matches(padding))
     }
 }
 
@@ -131,42 +122,33 @@ pub(super) fn row(
     if let Some(columns) = columns {
         let cells = splitter.split(line, columns.separator);
         let cell = |index| cells.clone().nth(index);
-        let number = columns
-            .number
-            .and_then(|(column, style)| Some((number(cell(column)?)?, style)));
+        let numbered = |(column, style)| Some((number(cell(column)?)?, style));
+        let number = columns.number.and_then(numbered);
         return Some((host(cell(columns.name)?)?, number));
     }
-    let line = line
-        .split_once(" #")
-        .or_else(|| line.split_once("\t#"))
-        .map_or(line, |(data, _)| data);
-    let mut cells: Vec<_> = splitter
-        .split(line, separator(line))
-        .filter(|cell| !cell.is_empty())
-        .collect();
+    let commented = line.split_once(" #").or_else(|| line.split_once("\t#"));
+    let line = commented.map_or(line, |(data, _)| data);
+    let cells = splitter.split(line, separator(line));
+    let mut cells = Vec::from_iter(cells.filter(|cell| !cell.is_empty()));
     let mut style = Style::Leading;
     if let [only] = cells[..]
         && let Some((first, second)) = only.split_once(' ')
         && (number(first).is_some() || first.contains('.') && number(second.trim()).is_some())
     {
         cells = vec![first, second.trim()];
-        style = if line.starts_with(' ') {
-            Style::Aligned
-        } else {
-            Style::Other
+        style = match line.starts_with(' ') {
+            true => Style::Aligned,
+            false => Style::Other,
         };
     }
     let found = cells.iter().enumerate().find_map(|(column, cell)| {
-        Some((
-            number(cell)?,
-            if column == 0 { style } else { Style::Other },
-        ))
+        let style = if column == 0 { style } else { Style::Other };
+        Some((number(cell)?, style))
     });
     cells.retain(|cell| number(cell).is_none());
     // Among several words, only one with a dot is surely the name.
-    let mut names = cells
-        .iter()
-        .filter(|cell| cells.len() == 1 || cell.contains('.'));
+    let is_alone = cells.len() == 1;
+    let mut names = cells.iter().filter(|cell| is_alone || cell.contains('.'));
     Some((names.find_map(|cell| host(cell))?, found))
 }
 
@@ -179,11 +161,9 @@ fn number(text: &str) -> Option<f64> {
     let text = text.trim_end_matches(['%', ' ']);
     let groups_by = |text: &str, mark: char| {
         let mut groups = text.split(mark);
-        groups.next().is_some_and(|first| {
-            (1..=3).contains(&first.len())
-                && !first.starts_with(['0', '-'])
-                && !first.contains(MARKS)
-        }) && groups.all(|group| group.len() == 3)
+        let first = groups.next().unwrap_or_default();
+        let is_leading = (1..=3).contains(&first.len()) && !first.starts_with(['0', '-']);
+        is_leading && !first.contains(MARKS) && groups.all(|group| group.len() == 3)
     };
     let plain = match text.rsplit_once([',', '.']) {
         Some((whole, fraction)) if !groups_by(text, ',') && !groups_by(text, '.') => {

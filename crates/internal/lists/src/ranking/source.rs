@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use hickory_proto::rr::Name;
-use pdns_daemon::StateDir;
+use pdns_daemon::{Source, StateDir};
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
@@ -13,7 +13,7 @@ use url::Url;
 
 use super::merge::merge;
 use super::read::Ranking;
-use crate::download::{Downloader, Source};
+use crate::download::Downloader;
 use crate::kept::Kept;
 use crate::schedule::Schedule;
 
@@ -91,10 +91,8 @@ impl Sources {
             })
         };
         let remotes = self.sources.iter().filter_map(open).collect();
-        let mut loaded = Loaded {
-            sources: self,
-            remotes,
-        };
+        let sources = self;
+        let mut loaded = Loaded { sources, remotes };
         loaded.download(|kept| kept.list().is_none() || kept.trouble.is_some());
         loaded.publish(files);
         loaded
@@ -117,9 +115,8 @@ impl Loaded {
                 }
                 self
             };
-            self = spawn_blocking(reload)
-                .await
-                .expect("reading a list does not panic");
+            let reloaded = spawn_blocking(reload).await;
+            self = reloaded.expect("reading a list does not panic");
         }
     }
 
@@ -144,10 +141,8 @@ impl Loaded {
 
     fn publish(&self, files: &[Ranking]) {
         let downloads = self.remotes.iter().filter_map(|it| it.kept.list());
-        let mut names = merge(
-            files.iter().chain(downloads.map(Arc::as_ref)),
-            self.sources.www,
-        );
+        let rankings = files.iter().chain(downloads.map(Arc::as_ref));
+        let mut names = merge(rankings, self.sources.www);
         let is_lost = |it: &Remote| it.had_copy && it.kept.list().is_none();
         (self.sources.publish)(&mut names, !self.remotes.iter().any(is_lost));
     }
