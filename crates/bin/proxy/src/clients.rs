@@ -18,21 +18,18 @@ impl Clients {
             IpAddr::from(Ipv6Addr::LOCALHOST).into(),
         ];
         let allowed = allowed.iter().chain(&own).map(|&network| (network, true));
-        let mut rules =
-            Vec::from_iter(allowed.chain(denied.iter().map(|&network| (network, false))));
+        let denied = denied.iter().map(|&network| (network, false));
+        let mut rules = Vec::from_iter(allowed.chain(denied));
         rules.sort_by_key(|&(network, served)| (u8::MAX - network.prefix_len(), served));
         Self { rules }
     }
 
     pub(crate) fn includes(&self, client: IpAddr) -> bool {
-        let rule = self
-            .rules
-            .iter()
-            .find(|(network, _)| network.contains(&client.to_canonical()));
-        rule.map_or_else(
-            || !is_public(client) && !is_shared(client),
-            |&(_, served)| served,
-        )
+        let address = client.to_canonical();
+        match self.rules.iter().find(|(it, _)| it.contains(&address)) {
+            Some(&(_, served)) => served,
+            None => !is_public(client) && !is_shared(client),
+        }
     }
 }
 

@@ -23,24 +23,19 @@ impl Subject {
         if let Ok(address) = text.parse() {
             return Ok(Self::Address(address));
         }
-        let is_reverse = text
-            .to_ascii_lowercase()
-            .trim_end_matches('.')
-            .ends_with(".in-addr.arpa");
+        let lower = text.to_ascii_lowercase();
+        let is_reverse = lower.trim_end_matches('.').ends_with(".in-addr.arpa");
         // A slash may be part of a reverse name (RFC 2317).
         if !text.contains([':', '?', '#', '@', '[']) && (is_reverse || !text.contains('/')) {
             return Self::name(text);
         }
-        let after_scheme = text
-            .split_once("://")
-            .filter(|(scheme, _)| !scheme.contains(['/', '?', '#']));
-        let rest = after_scheme.map_or(text, |(_, rest)| rest);
+        let rest = match text.split_once("://") {
+            Some((scheme, rest)) if !scheme.contains(['/', '?', '#']) => rest,
+            _ => text,
+        };
         let url = Url::parse(&format!("https://{rest}")).ok();
-        match url
-            .as_ref()
-            .and_then(Url::host)
-            .filter(|_| !text.starts_with("file:"))
-        {
+        let url = url.filter(|_| !text.starts_with("file:"));
+        match url.as_ref().and_then(Url::host) {
             Some(Host::Domain(name)) => Self::name(name),
             Some(Host::Ipv4(address)) => Ok(Self::Address(address.into())),
             Some(Host::Ipv6(address)) => Ok(Self::Address(address.into())),
@@ -49,9 +44,7 @@ impl Subject {
     }
 
     fn name(text: &str) -> Result<Self, String> {
-        parse_name(text)
-            .map(Self::Name)
-            .map_err(|it| it.to_string())
+        Ok(Self::Name(parse_name(text).map_err(|it| it.to_string())?))
     }
 
     /// An address's is its reverse name.
@@ -66,9 +59,7 @@ impl Subject {
 /// The name for a rule of the user's own, which covers all below it anyway.
 pub(crate) fn rule_name(text: &str) -> Result<Name, String> {
     let text = text.trim().trim_end_matches('^');
-    let text = ["||", "*."]
-        .iter()
-        .fold(text, |it, mark| it.trim_start_matches(mark));
+    let text = text.trim_start_matches("||").trim_start_matches("*.");
     match Subject::parse(text)? {
         Subject::Name(name) if !text.contains(['*', '|', '$']) || text.contains('/') => {
             Ok(name.to_lowercase())
@@ -97,10 +88,8 @@ pub(crate) fn code_text(code: ResponseCode) -> &'static str {
 /// A time in its largest unit, such as "3 hours".
 pub(crate) fn roughly(time: Duration) -> String {
     let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
-    let unit = units
-        .into_iter()
-        .find(|&(size, _)| time.as_secs() >= 2 * size);
-    let (size, unit) = unit.unwrap_or((1, "second"));
+    let fits = |&(size, _): &(u64, _)| time.as_secs() >= 2 * size;
+    let (size, unit) = units.into_iter().find(fits).unwrap_or((1, "second"));
     counted((time.as_secs() + size / 2) / size, unit)
 }
 

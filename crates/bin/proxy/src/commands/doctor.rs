@@ -23,6 +23,7 @@ const STUB_MIN_KEY_LOOKUPS: u64 = 10;
 const STUB_MIN_SHARE: u64 = 20;
 const UNUSED: &str = "this machine's own lookups do not reach the proxy, and are not private; run `pdns-proxy setup --system`, and look for a VPN or a DHCP client that sets the resolver";
 
+#[derive(Default)]
 struct Findings {
     problems: usize,
 }
@@ -36,7 +37,7 @@ impl Findings {
 }
 
 pub(super) async fn run(args: &Args) -> Result<()> {
-    let mut findings = Findings { problems: 0 };
+    let mut findings = Findings::default();
     let status = ask::<Status>(args, Request::Status).await;
     match &status {
         Ok(status) => {
@@ -74,11 +75,8 @@ pub(super) async fn run(args: &Args) -> Result<()> {
             findings.add("configuration", Err(advice))?;
         }
     }
-    ensure!(
-        findings.problems == 0,
-        "problems found: {}",
-        findings.problems
-    );
+    let problems = findings.problems;
+    ensure!(problems == 0, "problems found: {problems}");
     Ok(())
 }
 
@@ -100,10 +98,8 @@ pub(super) async fn bypasses(args: &Args) -> Result<Vec<String>> {
 async fn system(args: &Args, listening: &[SocketAddr], findings: &mut Findings) -> Result<()> {
     let state = args.flags.running_state(PROGRAM)?;
     if !listening.iter().any(|address| address.port() == 53) {
-        return warn(
-            "system",
-            "the proxy is not on port 53, so this machine uses it only if another resolver forwards to it",
-        );
+        let text = "the proxy is not on port 53, so this machine uses it only if another resolver forwards to it";
+        return warn("system", text);
     }
     if !probe::system_asks(state.path()).await? {
         return match is_the_machines(state.path()) {
@@ -111,14 +107,10 @@ async fn system(args: &Args, listening: &[SocketAddr], findings: &mut Findings) 
             false => warn("system", UNUSED),
         };
     }
-    findings.add(
-        "system",
-        Ok("this machine's lookups reach the proxy".into()),
-    )?;
-    let others = machine::other_resolvers();
-    others
-        .into_iter()
-        .try_for_each(|other| findings.add("system", Err(other)))
+    let well = "this machine's lookups reach the proxy";
+    findings.add("system", Ok(well.into()))?;
+    let mut others = machine::other_resolvers().into_iter();
+    others.try_for_each(|other| findings.add("system", Err(other)))
 }
 
 fn warn(topic: &str, text: &str) -> Result<()> {
@@ -144,16 +136,14 @@ async fn forwarding_loop(args: &Args, status: &Status, upstream: Option<SocketAd
         let Ok(probe) = parse_name(&probe::name_below(&suffix)) else {
             continue;
         };
-        if let Err(error) = ask_resolvers(&[server], &recursive_query(&probe, RecordType::A)).await
-        {
-            return Err(format!(
+        let query = recursive_query(&probe, RecordType::A);
+        ask_resolvers(&[server], &query).await.map_err(|error| {
+            format!(
                 "{server} does not answer ({error}); start it, or change --forward or --on-miss"
-            ));
-        }
-        let now = ask::<Status>(args, Request::Status)
-            .await
-            .map_err(|error| error.to_string())?
-            .loop_probes;
+            )
+        })?;
+        let status = ask::<Status>(args, Request::Status).await;
+        let now = status.map_err(|error| error.to_string())?.loop_probes;
         if now > std::mem::replace(&mut seen, now) {
             return Err(format!(
                 "{server} sends queries back to the proxy, in a loop; give it another upstream, or stop forwarding to it"

@@ -4,8 +4,8 @@
 use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, bail};
-use futures_util::future::{FutureExt, join_all, select_ok};
+use anyhow::{Result, anyhow, bail};
+use futures_util::future::{FutureExt, OptionFuture, join_all, select_ok};
 use hickory_proto::rr::{Name, RecordType};
 use pdns_client::Error;
 use pdns_dns::message::{UDP_PAYLOAD, query};
@@ -41,14 +41,10 @@ pub(super) struct Examination {
 /// For a proxy whose route for misses is at work, so that it can be tried too.
 pub(super) async fn running(args: &Args, resolver: &Resolver) -> Examination {
     let is_upstream = !matches!(args.on_miss, OnMiss::Iterate | OnMiss::Refuse);
-    let route = async {
-        match is_upstream {
-            true => Some(("misses".into(), route(resolver).await)),
-            false => None,
-        }
-    };
+    let route = OptionFuture::from(is_upstream.then(|| route(resolver)));
     let (mut examination, route) = tokio::join!(settings(args, resolver), route);
-    examination.findings.extend(route);
+    let finding = route.map(|finding| ("misses".into(), finding));
+    examination.findings.extend(finding);
     examination
 }
 
@@ -86,10 +82,8 @@ async fn settings(args: &Args, resolver: &Resolver) -> Examination {
 async fn resolver_at(args: &Args, dialer: &Dialer, server: &Endpoint) -> Vec<(String, Finding)> {
     let silence = "no reply; check the address, and on a hotspot run `pdns-proxy portal`";
     let visit = timeout(2 * PATIENCE, visit(args, dialer, server)).await;
-    let visit = visit.map_or_else(
-        |_| Err(silence.into()),
-        |it| it.map_err(|error| error.to_string()),
-    );
+    let visit = visit.unwrap_or_else(|_| Err(anyhow!(silence)));
+    let visit = visit.map_err(|error| error.to_string());
     let well = match args.token_file {
         Some(_) => "reachable, its certificate is trusted, and it accepts the token",
         None => "reachable, and its certificate is trusted",
@@ -102,11 +96,7 @@ async fn resolver_at(args: &Args, dialer: &Dialer, server: &Endpoint) -> Vec<(St
 
 /// Fetches the manifest, and returns the resolver's time.
 async fn visit(args: &Args, dialer: &Dialer, server: &Endpoint) -> Result<Option<Timestamp>> {
-    let token = args
-        .token_file
-        .as_deref()
-        .map(settings::token)
-        .transpose()?;
+    let token = settings::token(args)?;
     let trust = args.flags.trust_unless(&args.pin)?;
     let client = private::client(server, trust, token.as_deref(), dialer.clone()).build()?;
     match client.manifest().await {
@@ -123,21 +113,18 @@ async fn visit(args: &Args, dialer: &Dialer, server: &Endpoint) -> Result<Option
 
 /// The root's own record is no name of the user's.
 pub(super) async fn route(resolver: &Resolver) -> Finding {
-    let root = Name::root();
-    let lookup = resolver
-        .miss()
-        .resolve(&root, RecordType::SOA, Leads::hiding_address(true));
+    let (root, leads) = (Name::root(), Leads::hiding_address(true));
+    let lookup = resolver.miss().resolve(&root, RecordType::SOA, leads);
     let failure = match timeout(ROUTE_PATIENCE, lookup).await {
-        Ok(outcome) => outcome
-            .note()
-            .map(|note| outcome.detail.map_or(note.text, Into::into)),
-        Err(_) => Some("no reply".into()),
+        Ok(outcome) => match outcome.note() {
+            Some(note) => outcome.detail.map_or(note.text, Into::into),
+            None => return Ok("the route of --on-miss answers".into()),
+        },
+        Err(_) => "no reply".into(),
     };
-    failure.map_or(Ok("the route of --on-miss answers".into()), |failure| {
-        Err(format!(
-            "the route of --on-miss fails ({failure}); check it, or choose another route"
-        ))
-    })
+    Err(format!(
+        "the route of --on-miss fails ({failure}); check it, or choose another route"
+    ))
 }
 
 fn advise(error: pdns_net::Error) -> String {
@@ -164,11 +151,8 @@ async fn interception(args: &Args) -> Finding {
     let hints = args.flags.roots().map_err(|error| error.to_string())?.hints;
     let network = args.flags.network();
     let question = query(&Name::root(), RecordType::SOA, Some(UDP_PAYLOAD));
-    let probes = hints
-        .addresses
-        .iter()
-        .take(4)
-        .map(|&root| network.udp((root, 53).into(), &question, PATIENCE).boxed());
+    let probe = |&root| network.udp((root, 53).into(), &question, PATIENCE).boxed();
+    let probes = hints.addresses.iter().take(4).map(probe);
     match select_ok(probes).await {
         Ok((reply, _)) if reply.authoritative && !reply.recursion_available => {
             Ok("the root servers answer for themselves".into())

@@ -89,10 +89,8 @@ async fn run(args: &Args) -> Result<()> {
             print(ask::<String>(args, Request::Dashboard { new_token }).await? + "\n")
         }
         Command::Forward(ForwardCommand::Add { rules }) => {
-            let rules = rules
-                .iter()
-                .map(|(suffix, server)| (name_to_text(suffix), *server))
-                .collect();
+            let as_text = |(suffix, server): &(_, _)| (name_to_text(suffix), *server);
+            let rules = rules.iter().map(as_text).collect();
             change(args, Change::AddForwards { rules }).await
         }
         Command::Forward(ForwardCommand::Remove { suffix }) => {
@@ -130,9 +128,7 @@ async fn own_rule(args: &Args, rule: &OwnRule, role: Role) -> Result<()> {
     let Some(name) = rule.name.as_ref().map(host_text) else {
         let OwnRules { allow, block } = ask(args, Request::OwnRules).await?;
         let names = if role == Role::Allow { allow } else { block };
-        return names
-            .iter()
-            .try_for_each(|name| print(format_args!("{name}\n")));
+        return print(String::from_iter(names.into_iter().map(|name| name + "\n")));
     };
     let done = match (rule.remove, role) {
         (true, _) => format!("Your rule for {name} is removed.\n"),

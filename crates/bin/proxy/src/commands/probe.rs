@@ -19,11 +19,8 @@ pub(super) async fn system_asks(folder: &Path) -> Result<bool> {
         anyhow::Ok(status.loop_probes)
     };
     let before = probes().await?;
-    let _ = timeout(
-        PATIENCE,
-        tokio::net::lookup_host((name_below("example.com."), 0)),
-    )
-    .await;
+    let lookup = tokio::net::lookup_host((name_below("example.com."), 0));
+    let _ = timeout(PATIENCE, lookup).await;
     Ok(probes().await? > before)
 }
 

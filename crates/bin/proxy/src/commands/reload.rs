@@ -44,11 +44,8 @@ impl Configuration {
         };
         self.args = pdns_daemon::try_parse_from(std::env::args_os()).map_err(|error| {
             let text = error.to_string();
-            let cause = text
-                .trim_start_matches("error: ")
-                .lines()
-                .next()
-                .unwrap_or_default();
+            let cause = text.trim_start_matches("error: ").lines().next();
+            let cause = cause.unwrap_or_default();
             anyhow!("the old configuration stays in force: {cause}")
         })?;
         let now = pdns_daemon::given::<Args>()?;

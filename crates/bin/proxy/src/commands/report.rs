@@ -41,24 +41,18 @@ impl Lookup {
         let failed = outcome.verdict.is_failure();
         let response = outcome.verdict.records().filter(|_| !failed);
         let records = response.iter().flat_map(|response| &response.answers);
+        let is_shown = |found| found != RecordType::RRSIG || kind == found;
+        let records = records.filter(|record| is_shown(record.record_type()));
+        let block = outcome.verdict.block().map(ToString::to_string);
         Self {
             rcode: code_text(outcome.verdict.code()).into(),
-            answers: records
-                .filter(|record| {
-                    record.record_type() != RecordType::RRSIG || kind == RecordType::RRSIG
-                })
-                .map(record_to_text)
-                .collect(),
+            answers: records.map(record_to_text).collect(),
             route: outcome.route,
             milliseconds: (elapsed.as_secs_f64() * 1e4).round() / 10.0,
             validated: response.is_some_and(|response| response.authentic_data),
             failed,
             error: outcome.note().map(|note| note.text.into_owned()),
-            detail: outcome
-                .verdict
-                .block()
-                .map(ToString::to_string)
-                .or(outcome.detail),
+            detail: block.or(outcome.detail),
             seen_by: outcome.route.seen_by().into(),
         }
     }
@@ -93,23 +87,17 @@ impl fmt::Display for Status {
         }
         if let Some(it) = &self.relays {
             let from = format!("from {} relays and {} servers", it.relays, it.servers);
-            line(
-                "relays",
-                format!("{} working pairs, {from}", it.working_pairs),
-            )?;
+            let pairs = it.working_pairs;
+            line("relays", format!("{pairs} working pairs, {from}"))?;
             if let Some(error) = &it.download_error {
-                line(
-                    "",
-                    format!("the last download of the directory failed: {error}"),
-                )?;
+                let failure = format!("the last download of the directory failed: {error}");
+                line("", failure)?;
             }
         }
         let it = self.outward;
         let all = format!("{} names that could have left the house", it.names);
-        line(
-            "private",
-            format!("{} of {all}: seen by nobody", it.private),
-        )?;
+        let private = format!("{} of {all}: seen by nobody", it.private);
+        line("private", private)?;
         let relayed = format!("{}: seen by a server, but without your address", it.relayed);
         line("relayed", relayed)?;
         line("exposed", format!("{}: seen with your address", it.exposed))?;
@@ -122,10 +110,8 @@ impl fmt::Display for Status {
         line("lookups", format!("{lookups}, of which {failures} failed"))?;
         for it in &self.routes {
             let (label, count, mean) = (it.route.label(), it.lookups, it.mean_milliseconds);
-            line(
-                "",
-                format!("{label:<10}{count:>8}, {mean:.1} ms on average"),
-            )?;
+            let route = format!("{label:<10}{count:>8}, {mean:.1} ms on average");
+            line("", route)?;
         }
         let (hits, entries) = (self.cache_hits, self.cache_entries);
         let cache = format!("{hits} more queries answered, from {entries} entries");

@@ -75,9 +75,10 @@ impl Running {
                 self.front.forget(name.as_ref());
                 Value::Null
             }
-            Request::Change(change) => upkeep.change(change)?.into(),
+            Request::Change(change) => upkeep.change(change).map(|()| Value::Null)?,
             Request::BeginPortal { resolver, duration } => {
-                upkeep.begin_portal(resolver, duration)?.into()
+                upkeep.begin_portal(resolver, duration)?;
+                Value::Null
             }
             Request::EndPortal => {
                 upkeep.end_portal(true);
@@ -87,7 +88,8 @@ impl Running {
                 let reload = timeout(RELOAD_PATIENCE, tokio::spawn(self.clone().reload())).await;
                 let slow =
                     "a download is slow, and goes on; `pdns-proxy status` will show how it ended";
-                reload.ok().context(slow)???.into()
+                reload.ok().context(slow)???;
+                Value::Null
             }
         })
     }

@@ -1,13 +1,12 @@
 //! Turns the flags, and the files that they name, into each room's settings.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use pdns_attestation::{Guard, Policy, Role, Subscription};
+use pdns_daemon::Source;
 use pdns_https::{Clock, Endpoint, Trust};
 use pdns_lists::block::Choice;
-use pdns_lists::download::Source;
 use pdns_recursor::Recursor;
 
 use super::args::{Args, DEFAULT_LISTEN, OnMiss, OnOutage, PROGRAM, Rebinding, Shortcut};
@@ -58,7 +57,7 @@ pub(super) fn read_to_serve(args: &Args) -> Result<resolver::Settings> {
     let private = private::Settings {
         servers: args.server.clone(),
         trust: flags.trust_unless(&args.pin)?.despite_slow_clock(&clock),
-        token: args.token_file.as_deref().map(token).transpose()?,
+        token: token(args)?,
         hot_budget: args.hot_budget,
         timing: Timing {
             outage_after: args.outage_after,
@@ -95,9 +94,8 @@ pub(super) fn rules(args: &Args) -> rules::Settings {
         allow: args.allow.clone(),
     };
     let choices = args.device.iter().map(|it| &it.lists).chain([&lists]);
-    let has_url = choices
-        .flat_map(Choice::keys)
-        .any(|(it, _)| matches!(it, Source::Url(_)));
+    let is_url = |(source, _)| matches!(source, Source::Url(_));
+    let has_url = choices.flat_map(Choice::keys).any(is_url);
     if args.on_miss == OnMiss::Refuse && has_url {
         tracing::warn!(
             "with --on-miss refuse, a list's host is found only in --hosts or by --forward"
@@ -125,11 +123,7 @@ fn route(args: &Args, clock: &Clock) -> Result<miss::Settings> {
         ensure!(!args.doh.is_empty(), "this --on-miss route needs --doh URL");
         Ok(args.doh.clone())
     };
-    let trust = || {
-        args.flags
-            .trust()
-            .map(|it| it.despite_slow_clock(clock).allowing_http1())
-    };
+    let trust = || anyhow::Ok(args.flags.trust()?.despite_slow_clock(clock));
     // A warning would do for other flags. Here the user relies on a check that would not be made.
     ensure!(
         !attests(args) || matches!(args.on_miss, OnMiss::Dot | OnMiss::Odoh),
@@ -145,26 +139,22 @@ fn route(args: &Args, clock: &Clock) -> Result<miss::Settings> {
         OnMiss::Iterate => miss::Settings::Iterate {
             takes_shortcuts: args.shortcut == Shortcut::Trust,
         },
-        OnMiss::Doh => miss::Settings::Doh(doh()?, trust()?),
+        OnMiss::Doh => miss::Settings::Doh(doh()?, trust()?.allowing_http1()),
         OnMiss::Tor => {
             let lack = "--on-miss tor needs --socks ADDR:PORT; Tor's is 127.0.0.1:9050";
             let socks = args.socks.context(lack)?;
-            miss::Settings::Tor(doh()?, trust()?, socks)
+            miss::Settings::Tor(doh()?, trust()?.allowing_http1(), socks)
         }
         OnMiss::Dot => {
-            ensure!(
-                !args.dot.is_empty(),
-                "--on-miss dot needs --dot tls://HOST[=IP]"
-            );
-            let trust = args
-                .flags
-                .trust_unless(&args.dot_pin)?
-                .despite_slow_clock(clock);
+            let lack = "--on-miss dot needs --dot tls://HOST[=IP]";
+            ensure!(!args.dot.is_empty(), lack);
+            let trust = args.flags.trust_unless(&args.dot_pin)?;
+            let trust = trust.despite_slow_clock(clock);
             let attestation = attestation(args, Role::Resolver, &trust, clock)?;
             miss::Settings::Dot(args.dot.clone(), trust, attestation)
         }
         OnMiss::Odoh => {
-            let trust = trust()?;
+            let trust = trust()?.allowing_http1();
             let attestation = attestation(args, Role::Target, &trust, clock)?;
             miss::Settings::Odoh {
                 ends: odoh(args)?.into(),
@@ -267,18 +257,17 @@ fn warn_of_unused_flags(args: &Args) {
     check("--doh", !args.doh.is_empty(), &[OnMiss::Doh, OnMiss::Tor]);
     check("--dot", !args.dot.is_empty(), &[OnMiss::Dot]);
     check("--dot-pin", !args.dot_pin.is_empty(), &[OnMiss::Dot]);
-    check(
-        "--shortcut",
-        args.shortcut == Shortcut::Trust,
-        &[OnMiss::Iterate],
-    );
+    let takes_shortcuts = args.shortcut == Shortcut::Trust;
+    check("--shortcut", takes_shortcuts, &[OnMiss::Iterate]);
 }
 
-pub(super) fn token(path: &Path) -> Result<String> {
+pub(super) fn token(args: &Args) -> Result<Option<String>> {
+    let Some(path) = &args.token_file else {
+        return Ok(None);
+    };
     let text = pdns_daemon::text::read(path, MAX_TOKEN_FILE_BYTES)?;
     let mut lines = text.lines().map(str::trim);
     let token = lines.find(|line| !line.is_empty() && !line.starts_with('#'));
-    token
-        .map(str::to_owned)
-        .with_context(|| format!("{} holds no token", path.display()))
+    let token = token.with_context(|| format!("{} holds no token", path.display()))?;
+    Ok(Some(token.into()))
 }

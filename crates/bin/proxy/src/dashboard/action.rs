@@ -11,24 +11,6 @@ use crate::rules::Change;
 use crate::text::{host_text, rule_name};
 use crate::upkeep::Upkeep;
 
-/// Each action, and what the page says afterwards.
-const DONE: [(&str, &str); 5] = [
-    (
-        "allow",
-        "Allowed, with all names below it. Reload the site in ten seconds.",
-    ),
-    (
-        "block",
-        "Blocked, with all names below it. A device may remember the address for a while.",
-    ),
-    ("remove", "Your rule is removed."),
-    (
-        "pause",
-        "Blocking is paused. Reload the site in ten seconds.",
-    ),
-    ("resume", "Blocking is on again."),
-];
-
 /// Does what a form says, and returns the action's name.
 pub(super) fn perform(upkeep: &Upkeep, form: &[u8]) -> Result<String> {
     let fields: HashMap<_, _> = form_urlencoded::parse(form).collect();
@@ -52,7 +34,16 @@ pub(super) fn perform(upkeep: &Upkeep, form: &[u8]) -> Result<String> {
     Ok(field("do").into())
 }
 
+/// What the page says after an action.
 pub(super) fn confirmation(action: &str) -> Option<&'static str> {
-    let done = DONE.iter().find(|(name, _)| *name == action);
-    done.map(|&(_, text)| text)
+    Some(match action {
+        "allow" => "Allowed, with all names below it. Reload the site in ten seconds.",
+        "block" => {
+            "Blocked, with all names below it. A device may remember the address for a while."
+        }
+        "remove" => "Your rule is removed.",
+        "pause" => "Blocking is paused. Reload the site in ten seconds.",
+        "resume" => "Blocking is on again.",
+        _ => return None,
+    })
 }

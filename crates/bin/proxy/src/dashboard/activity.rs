@@ -28,10 +28,8 @@ pub(super) fn render(view: &View, log: &Log, rules: &Ruleset) -> Markup {
                 || search.parse() == Ok(*client)
                 || rules.device_name(*client).is_some_and(is_device))
     };
-    let mut found = log
-        .read(0..view.before)
-        .rev()
-        .filter(|(_, record)| is_found(record));
+    let newest_first = log.read(0..view.before).rev();
+    let mut found = newest_first.filter(|(_, record)| is_found(record));
     let rows = Vec::from_iter(found.by_ref().take(PAGE_ROWS));
     html! {
         section.card {
@@ -57,9 +55,7 @@ pub(super) fn render(view: &View, log: &Log, rules: &Ruleset) -> Markup {
 pub(super) fn row(record: &Record, rules: &Ruleset) -> Markup {
     let (summary, age) = (&record.summary, record.time.elapsed().unwrap_or_default());
     let name = parse_name(&summary.name).ok();
-    let own = name
-        .as_ref()
-        .and_then(|name| Some(rules.own_rule_on(name)?.1));
+    let own = name.and_then(|name| Some(rules.own_rule_on(&name)?.1));
     let (tone, verdict) = match (summary.route, &summary.block) {
         (_, Some(_)) => ("bad", "Blocked"),
         (route, _) if route.exposure() == Exposure::Relayed => ("fair", "Relayed"),

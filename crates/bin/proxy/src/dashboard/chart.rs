@@ -14,19 +14,12 @@ const BARS: usize = 30;
 pub(super) fn render(history: &[Counts]) -> Markup {
     let periods = history.len().div_ceil(BARS).max(1);
     let span = |bars: usize| PERIOD * (bars * periods) as u32;
-    let bars = history
-        .rchunks(periods)
-        .map(|it| it.iter().copied().sum::<Counts>());
-    let bars = Vec::from_iter(
-        bars.chain(std::iter::repeat_with(Counts::default))
-            .take(BARS),
-    );
-    let all: Counts = history.iter().copied().sum();
+    let sum = |counts: &[Counts]| counts.iter().copied().sum::<Counts>();
+    let mut bars = Vec::from_iter(history.rchunks(periods).map(sum));
+    bars.resize(BARS, Counts::default());
+    let (all, time) = (sum(history), roughly(span(BARS)));
     let summary = match percent(all.outward.private, all.outward.names) {
-        Some(share) => format!(
-            "Over the last {}, {share}% stayed private",
-            roughly(span(BARS))
-        ),
+        Some(share) => format!("Over the last {time}, {share}% stayed private"),
         None => "No names yet".into(),
     };
     html! {
@@ -36,7 +29,7 @@ pub(super) fn render(history: &[Counts]) -> Markup {
             }
         }
         div.axis {
-            span { (roughly(span(BARS))) " ago" }
+            span { (time) " ago" }
             span { "now" }
             span.legend { span.key.good {} "seen by nobody" span.key.fair {} "relayed" span.key.warn {} "with your address" }
         }

@@ -77,9 +77,8 @@ impl Door {
     pub(super) fn admit<'a>(&self, request: &'a Request<Bytes>) -> Result<&'a str, &'static str> {
         let header = |name| Some(request.headers().get(name)?.to_str().unwrap_or_default());
         // Any site can point a name of its own at this address, and so share the page's origin.
-        let host = header(header::HOST.as_str())
-            .filter(|it| is_literal(it))
-            .ok_or(BY_NAME)?;
+        let host = header(header::HOST.as_str());
+        let host = host.filter(|it| is_literal(it)).ok_or(BY_NAME)?;
         let is_own = |origin: &str| origin.strip_prefix("http://") == Some(host);
         let is_sent_by_other = header("sec-fetch-site").is_some_and(|it| it.ends_with("-site"));
         // A link from elsewhere, as in a message to a phone, may open a page.
@@ -90,10 +89,8 @@ impl Door {
         }
         let path = request.uri().path().strip_prefix('/');
         let (token, rest) = path.and_then(|it| it.split_once('/')).ok_or(NO_TOKEN)?;
-        match token.as_bytes().ct_eq(self.token.read().as_bytes()).into() {
-            true => Ok(rest),
-            false => Err(NO_TOKEN),
-        }
+        let is_right = bool::from(token.as_bytes().ct_eq(self.token.read().as_bytes()));
+        is_right.then_some(rest).ok_or(NO_TOKEN)
     }
 }
 

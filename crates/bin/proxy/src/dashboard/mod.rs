@@ -93,11 +93,8 @@ impl Dashboard {
     }
 
     fn show(&self, view: &View) -> Response<Bytes> {
-        let (status, log, rules) = (
-            self.upkeep.status(),
-            self.observer.log(),
-            self.rules.current(),
-        );
+        let status = self.upkeep.status();
+        let (log, rules) = (self.observer.log(), self.rules.current());
         let content = match view.page {
             Page::Overview => overview::render(&status, &self.observer.history(), log, &rules),
             Page::Log => activity::render(view, log, &rules),

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use maud::{Markup, html};
-use pdns_lists::download::Source;
+use pdns_daemon::Source;
 
 use super::frame::{self, log_is_off, rule_button, rule_form};
 use crate::observe::{Filter, Log, Status};

@@ -46,11 +46,8 @@ pub(super) struct Cache {
 
 impl Cache {
     pub(super) fn new(bytes: u64) -> Self {
-        let entries = quick_cache::sync::Cache::with_weighter(
-            bytes as usize / (ENTRY_OVERHEAD_BYTES + 100),
-            bytes,
-            ByBytes,
-        );
+        let expected = bytes as usize / (ENTRY_OVERHEAD_BYTES + 100);
+        let entries = quick_cache::sync::Cache::with_weighter(expected, bytes, ByBytes);
         Self {
             entries,
             epoch: RwLock::new(Epoch(0)),

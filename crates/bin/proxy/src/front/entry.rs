@@ -62,16 +62,13 @@ impl Cached {
         let (note, mut summary) = (outcome.note(), Summary::new(name, kind, &outcome));
         match encoded {
             Some(encoded) if !outcome.verdict.is_failure() => {
-                let original = outcome
-                    .original
-                    .and_then(|it| Encoded::new(name, kind, &it));
+                let original = outcome.original.as_deref();
+                let original = original.and_then(|it| Encoded::new(name, kind, it));
                 let is_of_network = outcome.route == Route::Forward || original.is_some();
                 // A block leaves out the aliases that led to it.
-                let is_shared = summary.block.is_none()
-                    && aliases
-                        .iter()
-                        .chain([name])
-                        .all(|it| rules.is_alike_for_all(it));
+                let is_alike = |name| rules.is_alike_for_all(name);
+                let is_shared =
+                    summary.block.is_none() && aliases.iter().chain([name]).all(is_alike);
                 Self::Answer(Arc::new(Answer {
                     encoded,
                     original: original.map(Box::new),
@@ -140,10 +137,8 @@ impl Cached {
             Self::Answer(answer) => (answer.since, answer.encoded.ttl.into()),
             Self::Failure(failure) => (failure.since, FAILURE_SECONDS),
         };
-        lifetime
-            .checked_sub(since.elapsed().as_secs())
-            .filter(|&left| left > 0)
-            .map(|left| left as u32)
+        let left = lifetime.saturating_sub(since.elapsed().as_secs());
+        (left > 0).then_some(left as u32)
     }
 
     /// The answer to fall back on.

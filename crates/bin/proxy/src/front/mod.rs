@@ -96,17 +96,11 @@ impl Front {
     }
 
     /// Looks a question up once, however many ask, and caches the outcome.
-    async fn load(
-        &self,
-        client: IpAddr,
-        bytes: Box<[u8]>,
-        name: &Name,
-        kind: RecordType,
-    ) -> Cached {
+    async fn load(&self, client: IpAddr, key: Box<[u8]>, name: &Name, kind: RecordType) -> Cached {
         // In this order, so that no entry is kept under the profile of an earlier epoch.
         let (cache, epoch) = (&self.cache, self.cache.epoch());
         let profile = self.rules.profile_of(client);
-        let key = (profile, bytes);
+        let key = (profile, key);
         let lookup = async {
             let earlier = cache.get(profile, &key.1);
             if let Some(fresh) = earlier.as_ref().filter(|entry| entry.remaining().is_some()) {
@@ -135,12 +129,8 @@ impl Front {
 impl Handler for Front {
     type Session = ();
 
-    fn answer_now(
-        &self,
-        query: &[u8],
-        Peer { address, protocol }: Peer,
-        out: &mut Vec<u8>,
-    ) -> Immediate {
+    fn answer_now(&self, query: &[u8], peer: Peer, out: &mut Vec<u8>) -> Immediate {
+        let Peer { address, protocol } = peer;
         let (client, observer) = (address.ip().to_canonical(), &self.observer);
         match Packet::recursive_query(query) {
             Err(Rejection::Ignore) => return Immediate::Ignore,
@@ -182,14 +172,10 @@ impl Handler for Front {
         let front = Arc::clone(&self);
         let lookup = tokio::spawn(async move {
             let entry = front.load(client, key, &name, kind).await;
-            let served = if Instant::now() < deadline {
-                Served::Fresh
-            } else {
-                Served::Late
-            };
-            front
-                .observer
-                .note(Event::Query(client, entry.summary(), served));
+            let is_late = Instant::now() >= deadline;
+            let served = if is_late { Served::Late } else { Served::Fresh };
+            let event = Event::Query(client, entry.summary(), served);
+            front.observer.note(event);
             entry
         });
         let loaded = timeout_at(deadline, lookup).await;

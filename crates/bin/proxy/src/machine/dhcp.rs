@@ -31,21 +31,16 @@ const WRITERS: [(&[&str], &str, &str); 3] = [
 
 /// The steps that silence those that this machine has.
 pub(super) fn silencing() -> Vec<Step> {
-    let present = WRITERS
-        .iter()
-        .filter(|(signs, ..)| signs.iter().any(|it| Path::new(it).exists()));
+    let exists = |sign: &&str| Path::new(sign).exists();
+    let present = WRITERS.iter().filter(|it| it.0.iter().any(exists));
     let step = |&(_, path, line): &(_, &str, _)| {
         // Some run only a hook that is executable.
-        let access = if path.contains("hook") {
-            Access::Program
-        } else {
-            Access::Public
+        let access = match path.contains("hook") {
+            true => Access::Program,
+            false => Access::Public,
         };
-        Step::Write(
-            path.into(),
-            ending_in(&resolv_conf::read(path), line),
-            access,
-        )
+        let text = ending_in(&resolv_conf::read(path), line);
+        Step::Write(path.into(), text, access)
     };
     present.map(step).collect()
 }

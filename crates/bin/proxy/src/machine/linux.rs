@@ -97,11 +97,8 @@ impl Linux {
     fn point(&self) -> Vec<Step> {
         let configure = |unit, path, settings| {
             let apply = systemctl(["try-reload-or-restart", unit]);
-            [
-                Step::OnUndo(apply.clone()),
-                write(path, settings),
-                Step::Run(apply),
-            ]
+            let undo = Step::OnUndo(apply.clone());
+            [undo, write(path, settings), Step::Run(apply)]
         };
         let mut steps = self.silencing.clone();
         if self.resolved_runs {
@@ -113,11 +110,8 @@ impl Linux {
         }
         if self.network_manager_runs {
             let path = "/etc/NetworkManager/conf.d/zz-pdns.conf";
-            steps.extend(configure(
-                "NetworkManager",
-                path,
-                "[main]\nrc-manager=unmanaged\n",
-            ));
+            let settings = "[main]\nrc-manager=unmanaged\n";
+            steps.extend(configure("NetworkManager", path, settings));
         }
         let pointed = resolv_conf::pointed_at_proxy(&self.resolv_conf);
         steps.push(write(resolv_conf::PATH, &pointed));

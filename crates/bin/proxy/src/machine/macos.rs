@@ -45,14 +45,9 @@ impl NetworkService {
             let address = line.split_once('%').map_or(*line, |(address, _)| address);
             address.parse::<IpAddr>().is_ok()
         };
-        Self {
-            name: name.into(),
-            servers: listed
-                .lines()
-                .filter(is_address)
-                .map(String::from)
-                .collect(),
-        }
+        let servers = listed.lines().filter(is_address);
+        let (name, servers) = (name.into(), servers.map(String::from).collect());
+        Self { name, servers }
     }
 }
 
@@ -69,11 +64,9 @@ pub(super) fn plan(service: Service, network_services: &[NetworkService]) -> Vec
     for NetworkService { name, servers } in network_services {
         let none = servers.is_empty().then_some("Empty");
         let earlier = servers.iter().map(String::as_str).chain(none);
-        let back = ["sh", "-c", SET_IF_PRESENT, name]
-            .into_iter()
-            .chain(earlier);
+        let back = ["sh", "-c", SET_IF_PRESENT, name].into_iter();
         let point = ["networksetup", "-setdnsservers", name, "127.0.0.1"];
-        steps.push(Step::OnUndo(Invocation::new(back)));
+        steps.push(Step::OnUndo(Invocation::new(back.chain(earlier))));
         steps.push(Step::Run(Invocation::new(point)));
     }
     steps.push(Step::AwaitSystem);

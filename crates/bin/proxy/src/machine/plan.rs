@@ -18,21 +18,28 @@ pub(crate) struct Service {
     pub(crate) token: Option<(PathBuf, String)>,
 }
 
-/// One step of a plan. Steps are undone in the opposite order.
-#[derive(Clone, PartialEq, Eq)]
+/// One step of a plan. Steps are undone in the opposite order. A file's text is never shown, since it
+/// may be a token.
+#[derive(Clone, PartialEq, Eq, derive_more::Display)]
 pub(crate) enum Step {
     /// Replaces a file. What was there comes back.
+    #[display("write {}", _0.display())]
     Write(PathBuf, String, Access),
     /// The same, with a copy of the program at the second path.
+    #[display("copy this program to {}", _0.display())]
     Install(PathBuf, PathBuf),
     /// Runs a command.
+    #[display("run {_0}")]
     Run(Invocation),
     /// Remembers a command for the way back. It stands before what it reverses, which may
     /// therefore never have happened.
+    #[display("remember for --undo: {_0}")]
     OnUndo(Invocation),
     /// Waits until the service resolves names.
+    #[display("check that the service resolves names")]
     AwaitService,
     /// Waits until the system's lookups reach the service.
+    #[display("check that the system asks the service")]
     AwaitSystem,
 }
 
@@ -64,11 +71,9 @@ impl Invocation {
         }
     }
 
-    pub(super) fn may_fail(self) -> Self {
-        Self {
-            may_fail: true,
-            ..self
-        }
+    pub(super) fn may_fail(mut self) -> Self {
+        self.may_fail = true;
+        self
     }
 
     /// Runs it for its effect.
@@ -87,15 +92,10 @@ impl Invocation {
             .stdin(Stdio::null())
             .output()
             .with_context(|| format!("cannot run {program}"))?;
-        let [said, complaint] =
-            [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
-        ensure!(
-            output.status.success(),
-            "`{self}` ended with {}: {}{}",
-            output.status,
-            said.trim(),
-            complaint.trim()
-        );
+        let said = String::from_utf8_lossy(&output.stdout);
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        let (status, words) = (output.status, [said.trim(), complaint.trim()].concat());
+        ensure!(status.success(), "`{self}` ended with {status}: {words}");
         Ok(said.into())
     }
 }
@@ -107,20 +107,6 @@ impl fmt::Display for Invocation {
             false => word.clone(),
         };
         f.write_str(&Vec::from_iter(self.words.iter().map(quote)).join(" "))
-    }
-}
-
-/// It never shows a file's text, which may be a token.
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Write(path, ..) => write!(f, "write {}", path.display()),
-            Self::Install(path, _) => write!(f, "copy this program to {}", path.display()),
-            Self::Run(command) => write!(f, "run {command}"),
-            Self::OnUndo(command) => write!(f, "remember for --undo: {command}"),
-            Self::AwaitService => f.write_str("check that the service resolves names"),
-            Self::AwaitSystem => f.write_str("check that the system asks the service"),
-        }
     }
 }
 

@@ -18,10 +18,8 @@ pub(super) fn servers_in(path: &str) -> Vec<SocketAddr> {
 }
 
 pub(super) fn servers(file: &str) -> Vec<SocketAddr> {
-    file.lines()
-        .filter_map(server_on)
-        .filter_map(server)
-        .collect()
+    let words = file.lines().filter_map(server_on);
+    words.filter_map(server).collect()
 }
 
 /// An address, which may end in its interface. A link-local one is of no use without that.

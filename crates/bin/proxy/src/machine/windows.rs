@@ -95,20 +95,13 @@ impl Adapter {
 
 pub(super) fn network_resolvers() -> Vec<SocketAddr> {
     let listed = powershell(LIST_ANNOUNCED).run().unwrap_or_default();
-    listed
-        .split_whitespace()
-        .filter_map(resolv_conf::server)
-        .collect()
+    let words = listed.split_whitespace();
+    words.filter_map(resolv_conf::server).collect()
 }
 
 fn powershell(script: &str) -> Invocation {
-    Invocation::new([
-        "powershell.exe",
-        "-NoProfile",
-        "-NonInteractive",
-        "-Command",
-        script,
-    ])
+    let command = ["powershell.exe", "-NoProfile", "-NonInteractive"];
+    Invocation::new(command.into_iter().chain(["-Command", script]))
 }
 
 #[cfg(test)]

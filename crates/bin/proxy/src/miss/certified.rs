@@ -43,10 +43,8 @@ impl Findings {
         if levels(name).count() > MAX_LEVELS || self.get(name) == Some(false) {
             return Some(false);
         }
-        let obstacle = levels(name)
-            .map(|it| self.get(&it))
-            .find(|&it| it != Some(true));
-        obstacle.unwrap_or(Some(true))
+        let mut findings = levels(name).map(|it| self.get(&it));
+        findings.find(|&it| it != Some(true)).unwrap_or(Some(true))
     }
 }
 
@@ -102,9 +100,8 @@ impl Certified {
     }
 
     pub(super) fn note(&self, name: &Name, is_open: bool) {
-        self.findings
-            .0
-            .insert(name.clone(), (is_open, Instant::now()));
+        let finding = (is_open, Instant::now());
+        self.findings.0.insert(name.clone(), finding);
     }
 
     /// Another network may block port 853, or no longer do so.

@@ -70,13 +70,11 @@ impl Iterate {
         if !source.encrypted {
             return outcome.because(format!("{} answered in clear text", source.server));
         }
-        if let Some(push) = leads
-            .push
-            .filter(|_| self.announcements.len() < MAX_ANNOUNCEMENTS)
-        {
+        let has_room = self.announcements.len() < MAX_ANNOUNCEMENTS;
+        if let Some(push) = leads.push.filter(|_| has_room) {
             let query = message::query(name, kind, Some(UDP_PAYLOAD));
-            self.announcements
-                .spawn(announce(self.network.clone(), source.clone(), query, push));
+            let announcement = announce(self.network.clone(), source.clone(), query, push);
+            self.announcements.spawn(announcement);
         }
         outcome.because(format!("{} answered over DoT", source.server))
     }
@@ -91,18 +89,12 @@ async fn announce(
     mut query: Message,
     (request, slot): (PushRequest, Vec<u8>),
 ) -> Option<()> {
-    query
-        .edns
-        .as_mut()?
-        .options_mut()
-        .insert(request.to_option());
+    let options = query.edns.as_mut()?.options_mut();
+    options.insert(request.to_option());
     let (server, hosts) = ((source.server, DOT_PORT).into(), source.certified.as_ref());
     let reply = network.tls_for(server, hosts, &query, LIMIT).await.ok()?;
     let proof = MissProof::new(Challenge::find(&reply)?.ok()?, slot);
     query.edns.as_mut()?.options_mut().insert(proof.to_option());
-    network
-        .tls_for(server, hosts, &query, LIMIT)
-        .await
-        .ok()
-        .map(drop)
+    network.tls_for(server, hosts, &query, LIMIT).await.ok()?;
+    Some(())
 }

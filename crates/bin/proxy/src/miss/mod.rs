@@ -132,9 +132,7 @@ impl Miss {
                 (Route::Odoh, vec![Server::Odoh(client.into())], attestation)
             }
         };
-        let subscription = attestation
-            .and_then(|it| it.subscription)
-            .map(|it| (it, dialer));
+        let subscription = attestation.and_then(|it| Some((it.subscription?, dialer)));
         let upstream = Arc::new(Upstream {
             route,
             servers,

@@ -1,6 +1,5 @@
 //! One recursive resolver, by whichever transport.
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -11,10 +10,14 @@ use tokio::time::timeout;
 /// Enough for a cold lookup behind a Tor circuit. The stub is answered sooner, and retries.
 const DEADLINE: Duration = Duration::from_secs(8);
 
+#[derive(derive_more::Display)]
 pub(super) enum Server {
     Plain(SocketAddr),
+    #[display("{}", _0.client().endpoint())]
     Doh(DohClient),
+    #[display("{}", _0.server())]
     Dot(DotClient),
+    #[display("{}", _0.target())]
     Odoh(Box<OdohClient>),
 }
 
@@ -58,17 +61,6 @@ impl Server {
             Self::Doh(client) => client.client().reset(),
             Self::Dot(client) => client.reset(),
             Self::Odoh(client) => client.start_afresh(),
-        }
-    }
-}
-
-impl fmt::Display for Server {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Plain(address) => address.fmt(f),
-            Self::Doh(client) => client.client().endpoint().fmt(f),
-            Self::Dot(client) => client.server().fmt(f),
-            Self::Odoh(client) => client.target().fmt(f),
         }
     }
 }

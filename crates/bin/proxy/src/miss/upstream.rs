@@ -71,18 +71,11 @@ impl Upstream {
         match &self.servers[0] {
             Server::Plain(_) => {}
             Server::Doh(_) => {
-                let connect = |at: usize| self.servers[at].connect();
-                let connected = self
-                    .failover
-                    .ask(self.servers.len(), connect, async |_| Ok(()))
-                    .await;
+                let (count, connect) = (self.servers.len(), |at: usize| self.servers[at].connect());
+                let connected = self.failover.ask(count, connect, async |_| Ok(())).await;
                 // Tor may take longer than `connect` waits, and goes on meanwhile.
-                self.note(
-                    connected
-                        .err()
-                        .filter(|error| !matches!(error, Error::Timeout))
-                        .as_ref(),
-                );
+                let error = connected.err().filter(|it| !matches!(it, Error::Timeout));
+                self.note(error.as_ref());
             }
             target @ Server::Odoh(client) => {
                 let report = |fetched: Result<(), &Error>| {
@@ -105,9 +98,8 @@ impl Upstream {
         loop {
             sleep(RETRIAL).await;
             for server in &self.servers {
-                if self.observer.is_unproven(&server.to_string())
-                    && self.connect(server).await.is_ok()
-                {
+                let is_unproven = self.observer.is_unproven(&server.to_string());
+                if is_unproven && self.connect(server).await.is_ok() {
                     self.note(None);
                 }
             }
@@ -142,10 +134,8 @@ impl Forwarder for Upstream {
         Box::pin(async move {
             let connect = |at: usize| self.connect(&self.servers[at]);
             let exchange = |at: usize| self.servers[at].exchange(query);
-            let outcome = self
-                .failover
-                .ask(self.servers.len(), connect, exchange)
-                .await;
+            let count = self.servers.len();
+            let outcome = self.failover.ask(count, connect, exchange).await;
             self.note(outcome.as_ref().err());
             outcome
         })

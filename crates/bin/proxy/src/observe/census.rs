@@ -120,11 +120,8 @@ impl Census {
 
     pub(super) fn history(&mut self, now: Duration) -> Vec<Counts> {
         self.advance(now);
-        self.past
-            .iter()
-            .copied()
-            .chain([self.current.counts])
-            .collect()
+        let past = self.past.iter().copied();
+        past.chain([self.current.counts]).collect()
     }
 
     fn advance(&mut self, now: Duration) {

@@ -12,7 +12,7 @@ pub(super) struct HitRate {
     lookups: u32,
     hits: u32,
     best: u32,
-    collapsed: bool,
+    pub(super) collapsed: bool,
 }
 
 impl HitRate {
@@ -31,10 +31,6 @@ impl HitRate {
         }
         (self.lookups, self.hits, self.best, self.collapsed) = (0, 0, best, collapsed);
     }
-
-    pub(super) fn has_collapsed(&self) -> bool {
-        self.collapsed
-    }
 }
 
 #[cfg(test)]
@@ -46,7 +42,7 @@ mod tests {
         let mut rate = HitRate::default();
         let after = |hits| {
             (0..WINDOW).for_each(|lookup| rate.record(lookup < hits));
-            rate.has_collapsed()
+            rate.collapsed
         };
         assert_eq!(
             [0, 10, 0, 80, 40, 5, 50].map(after),

@@ -79,13 +79,11 @@ impl Summary {
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
-        let block = |it: &Block| {
-            size_of::<Block>()
-                + it.rule.len()
-                + it.list.len()
-                + it.alias.as_deref().map_or(0, str::len)
-        };
-        size_of::<Self>() + self.name.len() + self.block.as_deref().map_or(0, block)
+        let block = self.block.as_deref().map_or(0, |it| {
+            let alias = it.alias.as_deref().map_or(0, str::len);
+            size_of::<Block>() + it.rule.len() + it.list.len() + alias
+        });
+        size_of::<Self>() + self.name.len() + block
     }
 
     pub(crate) fn is(&self, filter: Filter) -> bool {
@@ -99,14 +97,12 @@ impl Summary {
             }
             // A list holds only hosts that exist, and only these types.
             Filter::Missed => {
+                use RecordType::{A, AAAA, HTTPS};
+                let is_plain = |it: u8| it.is_ascii_alphanumeric() || b"-_.".contains(&it);
                 self.detour == Some(Detour::Miss)
                     && self.code != ResponseCode::NXDomain
-                    && matches!(
-                        self.kind,
-                        RecordType::A | RecordType::AAAA | RecordType::HTTPS
-                    )
-                    && (self.name.bytes())
-                        .all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it))
+                    && matches!(self.kind, A | AAAA | HTTPS)
+                    && self.name.bytes().all(is_plain)
             }
         }
     }

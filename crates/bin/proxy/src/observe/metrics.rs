@@ -75,10 +75,8 @@ impl Metrics {
     pub(super) fn record(&self, outcome: &Outcome, kind: RecordType, elapsed: Duration) {
         let Outcome { route, verdict, .. } = outcome;
         let label = [("route", route.label())];
-        self.seconds
-            .0
-            .get_or_create(&label)
-            .observe(elapsed.as_secs_f64());
+        let seconds = elapsed.as_secs_f64();
+        self.seconds.0.get_or_create(&label).observe(seconds);
         let (lookups, time) = &mut self.totals.lock()[*route as usize];
         (*lookups, *time) = (*lookups + 1, *time + elapsed);
         self.failures.inc_by(verdict.is_failure().into());

@@ -70,9 +70,8 @@ impl Observer {
             Event::Traffic(bytes) => _ = metrics.resolver_bytes.inc_by(bytes),
             Event::Lookup(name, kind, outcome, elapsed) => {
                 metrics.record(outcome, kind, elapsed);
-                self.census
-                    .lock()
-                    .count(name, outcome, self.started.elapsed());
+                let now = self.started.elapsed();
+                self.census.lock().count(name, outcome, now);
             }
             event => {
                 if let Event::Unanswered(lookups, _) = event {

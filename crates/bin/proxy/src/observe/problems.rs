@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use pdns_client::{Endpoint, Error, Stopwatch};
+use pdns_wire::PROTOCOL;
 use serde::{Deserialize, Serialize};
 
 use super::event::Event;
 use super::hit_rate::HitRate;
 use crate::fault;
 
-/// The PIR protocol, as `status` shows it.
-const PROTOCOL: u8 = 2;
 /// A flapping link gets one line in this time.
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
 const FAULTY: &str = "the resolver is faulty or dishonest";
@@ -158,10 +157,8 @@ impl Problems {
             let errors = Vec::from_iter(errors).join("; ");
             list.push(format!("{MISCONFIGURED}: {errors}"));
         } else if self.outages.ongoing || self.servers.iter().all(|it| it.status.error.is_some()) {
-            list.push(format!(
-                "no resolver answers, so {}; {EXAMINE}",
-                self.consequence()
-            ));
+            let effect = self.consequence();
+            list.push(format!("no resolver answers, so {effect}; {EXAMINE}"));
         }
         if let failed @ 1.. = self.servers.iter().map(|it| it.failed_checks).sum::<u32>() {
             list.push(format!(
@@ -170,13 +167,12 @@ impl Problems {
         }
         let is_ignored = self.servers.iter().any(|it| it.is_ignored);
         list.extend(is_ignored.then(|| IGNORED.into()));
-        list.extend(self.hit_rate.has_collapsed().then(|| COLLAPSED.into()));
+        list.extend(self.hit_rate.collapsed.then(|| COLLAPSED.into()));
         if let Some(trouble) = &self.miss_route {
-            let is_told_below = self.unproven.values().any(|it| it == trouble);
-            let trouble = if is_told_below {
-                "no server has proven itself"
-            } else {
-                trouble
+            let trouble = match self.unproven.values().any(|it| it == trouble) {
+                // It is told below.
+                true => "no server has proven itself",
+                false => trouble,
             };
             list.push(format!(
                 "the route of --on-miss fails: {trouble}; {EXAMINE}"

@@ -52,10 +52,8 @@ impl Outcome {
     pub(crate) fn response(route: Route, response: Message) -> Self {
         let is_soa = |it: &Record| it.record_type() == RecordType::SOA;
         let has_soa = response.authorities.iter().any(is_soa);
-        match has_soa
-            || response.answers.is_empty()
-            || response.response_code != ResponseCode::NoError
-        {
+        let has_failed = response.response_code != ResponseCode::NoError;
+        match has_soa || response.answers.is_empty() || has_failed {
             true => Self::new(route, Verdict::Denial(response, Denier::Dns)),
             false => Self::new(route, Verdict::Answer(response)),
         }
@@ -183,15 +181,8 @@ impl Verdict {
 /// With an SOA for the application to cache it by.
 fn denial(zone: &Name, code: ResponseCode) -> Message {
     let mut response = Message::error_msg(0, OpCode::Query, code);
-    let soa = SOA::new(
-        zone.clone(),
-        Name::root(),
-        1,
-        3600,
-        1200,
-        604_800,
-        LOCAL_TTL,
-    );
+    let (server, mailbox) = (zone.clone(), Name::root());
+    let soa = SOA::new(server, mailbox, 1, 3600, 1200, 604_800, LOCAL_TTL);
     response.add_authority(Record::from_rdata(zone.clone(), LOCAL_TTL, RData::SOA(soa)));
     response
 }

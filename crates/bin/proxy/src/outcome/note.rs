@@ -27,8 +27,6 @@ pub(crate) const FORWARD_FAILED: Note = new(
 );
 
 const fn new(code: u16, text: &'static str) -> Note {
-    Note {
-        code,
-        text: std::borrow::Cow::Borrowed(text),
-    }
+    let text = std::borrow::Cow::Borrowed(text);
+    Note { code, text }
 }

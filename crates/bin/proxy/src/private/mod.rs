@@ -88,10 +88,8 @@ impl Private {
     }
 
     pub(crate) fn hot_names(&self) -> usize {
-        self.clients
-            .iter()
-            .map(Client::hot_names)
-            .fold(0, usize::max)
+        let counts = self.clients.iter().map(Client::hot_names);
+        counts.max().unwrap_or(0)
     }
 
     pub(crate) async fn find(&self, name: &Name, kind: RecordType) -> Found {

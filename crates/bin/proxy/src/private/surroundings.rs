@@ -47,10 +47,8 @@ impl Sample {
 
     fn differs_from(&self, earlier: &Self) -> bool {
         let expected = earlier.system + (self.monotonic - earlier.monotonic);
-        let drift = self
-            .system
-            .duration_since(expected)
-            .unwrap_or_else(|behind| behind.duration());
+        let drift = self.system.duration_since(expected);
+        let drift = drift.unwrap_or_else(|behind| behind.duration());
         drift > MAX_DRIFT || self.sources != earlier.sources
     }
 }

@@ -105,22 +105,17 @@ pub(super) async fn follow(
 
 /// Whether the response neither answers for `target` nor denies it.
 fn dangles(response: &Message, target: &Name) -> bool {
-    let denies = response
-        .authorities
-        .iter()
-        .any(|record| record.record_type() == RecordType::SOA && record.name.zone_of(target));
+    let denies = |it: &Record| it.record_type() == RecordType::SOA && it.name.zone_of(target);
     response.response_code == ResponseCode::NoError
-        && !denies
+        && !response.authorities.iter().any(denies)
         && !response.answers.iter().any(|record| record.name == *target)
 }
 
 /// `head`'s chain up to the first of `replaced`, then `tail`.
 fn splice(head: Outcome, replaced: &[Name], mut tail: Outcome) -> Outcome {
     if let (Some(start), Some(rest)) = (head.verdict.records(), tail.verdict.records_mut()) {
-        let kept = start
-            .answers
-            .iter()
-            .filter(|it| !replaced.contains(&it.name));
+        let is_kept = |it: &&Record| !replaced.contains(&it.name);
+        let kept = start.answers.iter().filter(is_kept);
         rest.answers.splice(..0, kept.cloned());
         rest.metadata.authentic_data &= start.authentic_data;
     }

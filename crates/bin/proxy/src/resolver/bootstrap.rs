@@ -22,7 +22,7 @@ const MAX_KNOWN: usize = 256;
 pub(super) struct Bootstrap {
     rules: Arc<Rules>,
     forwarding: Arc<Forwarding>,
-    route: Miss,
+    pub(super) route: Miss,
     /// Each host's last addresses, for when a lookup fails.
     known: Mutex<HashMap<Name, Vec<IpAddr>>>,
 }
@@ -35,10 +35,6 @@ impl Bootstrap {
             route,
             known: Mutex::default(),
         })
-    }
-
-    pub(super) fn route(&self) -> &Miss {
-        &self.route
     }
 
     /// Whether there is any way to look `host` up.
@@ -54,9 +50,8 @@ impl Bootstrap {
     /// Forgets these names, or all: here, and in the route.
     pub(super) fn forget(&self, names: Option<&[Name]>) {
         self.route.forget(names);
-        self.known
-            .lock()
-            .retain(|host, _| names.is_some_and(|names| !names.contains(host)));
+        let is_kept = |host: &Name| names.is_some_and(|names| !names.contains(host));
+        self.known.lock().retain(|host, _| is_kept(host));
     }
 
     async fn look_up(&self, name: &Name, kind: RecordType) -> Outcome {
@@ -66,9 +61,8 @@ impl Bootstrap {
             Some(Decision::Answer(outcome)) => *outcome,
             Some(Decision::Forward(servers)) => self.forwarding.ask(&servers, name, kind).await,
             None => {
-                self.route
-                    .resolve(name, kind, Leads::hiding_address(true))
-                    .await
+                let leads = Leads::hiding_address(true);
+                self.route.resolve(name, kind, leads).await
             }
         }
     }

@@ -49,11 +49,8 @@ pub(super) fn synthesise(prefix: Prefix, lacking: Outcome, mut v4: Outcome) -> O
     response.answers = response.answers.drain(..).filter_map(translate).collect();
     response.authorities.clear();
     response.metadata.authentic_data = false;
-    if !response
-        .answers
-        .iter()
-        .any(|it| it.record_type() == RecordType::AAAA)
-    {
+    let is_v6 = |it: &Record| it.record_type() == RecordType::AAAA;
+    if !response.answers.iter().any(is_v6) {
         return lacking;
     }
     v4.original = denial.cloned().map(Box::new);

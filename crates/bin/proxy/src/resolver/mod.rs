@@ -93,11 +93,8 @@ impl Resolver {
         let recursor = recursor.opportunistic_tls(true).stop_at(is_ruled);
         let bootstrap = |route, recursor, dialer| {
             let route = Miss::new(route, recursor, network.clone(), dialer, observer.clone());
-            anyhow::Ok(Bootstrap::new(
-                &rules,
-                &forwarding,
-                route.context("--odoh-relay")?,
-            ))
+            let route = route.context("--odoh-relay")?;
+            anyhow::Ok(Bootstrap::new(&rules, &forwarding, route))
         };
 
         let iterate = miss::Settings::Iterate {
@@ -105,9 +102,7 @@ impl Resolver {
         };
         let small = recursor.clone().cache_bytes(ROUTE_HOSTS_CACHE_BYTES);
         let route_hosts = bootstrap(iterate, small, Dialer::Direct)?;
-        let log = settings
-            .state
-            .map(|state| state.anchor_log("trust-anchors"));
+        let log = settings.state.map(|it| it.anchor_log("trust-anchors"));
         let recursor = log.into_iter().fold(recursor, |it, log| it.anchor_log(log));
         // With nothing configured, nothing tells the user to give an address. So the hosts of the
         // directory and the resolver, which every handshake names anyway, are found in any way.
@@ -148,7 +143,7 @@ impl Resolver {
     }
 
     pub(crate) fn miss(&self) -> &Miss {
-        self.server_hosts.route()
+        &self.server_hosts.route
     }
 
     /// The way to a PDNS resolver.
@@ -199,17 +194,15 @@ impl Resolver {
 
     /// Forgets what name servers have said, and closes the connections to them.
     fn forget_servers(&self) {
-        for route in [self.miss(), self.route_hosts.route()] {
+        for route in [self.miss(), &self.route_hosts.route] {
             route.forget(None);
             route.disconnect();
         }
     }
 
     pub(crate) fn begin_portal(&self, resolver: SocketAddr, duration: Duration) -> Result<()> {
-        ensure!(
-            duration <= portal::MAX_DURATION,
-            "portal mode lasts an hour at most"
-        );
+        let is_brief = duration <= portal::MAX_DURATION;
+        ensure!(is_brief, "portal mode lasts an hour at most");
         let since = Stopwatch::start();
         *self.portal.lock() = Some(Portal {
             resolver,
@@ -224,13 +217,9 @@ impl Resolver {
 
     /// Ends portal mode if its time is up, or `early`. Says whether it did.
     pub(crate) fn end_portal(&self, early: bool) -> bool {
-        let ended = self
-            .portal
-            .lock()
-            .take_if(|portal| early || portal.is_over());
-        ended
-            .inspect(|_| self.observer.note(Event::Portal(None)))
-            .is_some()
+        let ended = self.portal.lock().take_if(|it| early || it.is_over());
+        ended.inspect(|_| self.observer.note(Event::Portal(None)));
+        ended.is_some()
     }
 }
 

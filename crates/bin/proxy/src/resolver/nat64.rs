@@ -98,9 +98,7 @@ impl Nat64 {
         let query = recursive_query(&name, RecordType::AAAA);
         let reply = ask_resolvers(&servers, &query).await.ok()?;
         let prefix_of = |address| match address {
-            IpAddr::V6(it) => PROBE_ADDRESSES
-                .iter()
-                .find_map(|&known| Prefix::around(it, known)),
+            IpAddr::V6(it) => (PROBE_ADDRESSES.iter()).find_map(|&known| Prefix::around(it, known)),
             IpAddr::V4(_) => None,
         };
         let mut addresses = reply.answers.iter().filter_map(|it| it.data.ip_addr());

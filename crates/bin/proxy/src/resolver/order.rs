@@ -112,18 +112,10 @@ impl Resolver {
 
     async fn finish(&self, question: Question<'_>, rest: Rest) -> Outcome {
         let (Question { name, kind, .. }, forwards) = (question, &*self.forwarding);
-        let hides_address = matches!(&rest, Rest::Miss(leads, _) if leads.hides_address);
+        let hides = matches!(&rest, Rest::Miss(leads, _) if leads.hides_address);
         let (rules, miss) = (&*self.rules, self.miss());
         let follow = |outcome, servers| {
-            aliases::follow(
-                rules,
-                forwards,
-                miss,
-                question,
-                outcome,
-                servers,
-                hides_address,
-            )
+            aliases::follow(rules, forwards, miss, question, outcome, servers, hides)
         };
         let publicly = async |outcome| {
             let outcome = follow(outcome, Vec::new()).await;

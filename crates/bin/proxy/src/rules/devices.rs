@@ -39,11 +39,10 @@ impl FromStr for Device {
         let written = text.parse::<Value>().and_then(Written::deserialize);
         let advice = "the proxy's own keys go above the first [[device]]";
         let written = written.map_err(|error| format!("{}; {advice}", error.message()))?;
+        let network = |text: &str| Ok(values::network(text)?.trunc());
         let device = Self {
             name: written.name.trim().into(),
-            addresses: each("addresses", Some(written.addresses), |it| {
-                Ok(values::network(it)?.trunc())
-            })?,
+            addresses: each("addresses", Some(written.addresses), network)?,
             lists: Choice {
                 block: each("block", written.block, str::parse)?,
                 allow: each("allow", written.allow, str::parse)?,
@@ -85,11 +84,8 @@ impl Devices {
     pub(super) fn new(all: Vec<Device>) -> Result<Self> {
         let (mut names, mut taken, mut prefixes) = (HashSet::new(), HashSet::new(), Vec::new());
         for (place, device) in all.iter().enumerate() {
-            let name = &device.name;
-            ensure!(
-                names.insert(name),
-                "two devices are named {name:?}; rename one"
-            );
+            let (name, is_new) = (&device.name, names.insert(&device.name));
+            ensure!(is_new, "two devices are named {name:?}; rename one");
             for &prefix in &device.addresses {
                 ensure!(
                     taken.insert(prefix),

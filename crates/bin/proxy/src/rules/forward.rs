@@ -1,6 +1,7 @@
 //! Suffixes that belong to a LAN or a VPN.
 
 use std::collections::BTreeMap;
+use std::iter::repeat;
 use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
@@ -51,11 +52,10 @@ impl Forwards {
     pub(super) fn list(&self) -> Vec<(String, SocketAddr)> {
         let mut all = self.configured.clone();
         all.extend(self.added.clone());
-        all.iter()
-            .flat_map(|(suffix, servers)| {
-                servers.iter().map(|&server| (name_to_text(suffix), server))
-            })
-            .collect()
+        let rules = all
+            .into_iter()
+            .flat_map(|(suffix, servers)| repeat(name_to_text(&suffix)).zip(servers));
+        rules.collect()
     }
 
     /// The servers of the longest suffix of `name`.
@@ -95,9 +95,8 @@ pub(crate) fn reaches(server: SocketAddr, listening: &[SocketAddr]) -> bool {
     let covers = |own: &SocketAddr| {
         own.ip().is_unspecified() && server.ip().is_loopback() && own.is_ipv4() == server.is_ipv4()
     };
-    listening
-        .iter()
-        .any(|own| own.port() == server.port() && (own.ip() == server.ip() || covers(own)))
+    let mut at_port = listening.iter().filter(|own| own.port() == server.port());
+    at_port.any(|own| own.ip() == server.ip() || covers(own))
 }
 
 /// Whether one of the system's resolvers is neither the proxy nor a stub before it.

@@ -104,10 +104,9 @@ impl Hosts {
         // Else a title line would pass for one.
         let is_target =
             name.iter().len() > 1 || self.names.contains_key(name_to_text(&name).as_str());
-        (is_target
-            && !target.contains('*')
-            && aliases.iter().chain([&target]).all(|it| is_name(it)))
-        .then(|| (Data::AliasOf(name.into()), aliases))
+        let are_names = aliases.iter().chain([&target]).all(|it| is_name(it));
+        let is_alias = is_target && are_names && !target.contains('*');
+        is_alias.then(|| (Data::AliasOf(name.into()), aliases))
     }
 
     /// The error says why the name is skipped.
@@ -119,11 +118,8 @@ impl Hosts {
         let (text, file) = (name_to_text(&name), self.files.len() as u32);
         match (self.names.entry(text.to_ascii_lowercase().into()), data) {
             (Entry::Vacant(place), data) => {
-                _ = place.insert(Host {
-                    data: data.clone(),
-                    file,
-                    line,
-                })
+                let data = data.clone();
+                place.insert(Host { data, file, line });
             }
             (Entry::Occupied(mut host), Data::Addresses(new)) => {
                 let Data::Addresses(addresses) = &mut host.get_mut().data else {
@@ -147,23 +143,18 @@ impl Hosts {
     /// The name's own line, or else that of the nearest wildcard above it.
     fn find(&self, name: &Name) -> Option<&Host> {
         let get = |prefix, name: &Name| {
-            self.names
-                .get(format!("{prefix}{}", name_to_text(&name.to_lowercase())).as_str())
+            let text = format!("{prefix}{}", name_to_text(&name.to_lowercase()));
+            self.names.get(text.as_str())
         };
-        let mut parents = (1..name.iter().len())
-            .rev()
-            .map(|depth| name.trim_to(depth));
+        let mut parents = (1..name.iter().len()).rev().map(|it| name.trim_to(it));
         get("", name).or_else(|| parents.find_map(|parent| get("*.", &parent)))
     }
 
     /// The first name of the address whose reverse name is `name`.
     fn pointed(&self, name: &Name) -> Option<Name> {
         let address = name.parse_arpa_name().ok()?.addr();
-        let host = self
-            .reverse
-            .get(&address)
-            .filter(|_| Name::from(address) == *name)?;
-        parse_name(host).ok()
+        let host = self.reverse.get(&address);
+        parse_name(host.filter(|_| Name::from(address) == *name)?).ok()
     }
 
     /// A name in a hosts file is answered here for every type, so that none leaks it.

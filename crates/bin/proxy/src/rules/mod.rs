@@ -117,11 +117,8 @@ impl Rules {
 
     /// Whether the rules of any device keep `name` from the public DNS.
     pub(crate) fn claim(&self, name: &Name) -> bool {
-        let claims = |profile| {
-            self.decide(name, RecordType::NULL, Blocking::On(profile))
-                .is_some()
-        };
-        self.current().profiles().any(claims)
+        let decide = |profile| self.decide(name, RecordType::NULL, Blocking::On(profile));
+        self.current().profiles().any(|it| decide(it).is_some())
     }
 
     /// The name that a hosts file makes `name` an alias of.
@@ -142,9 +139,8 @@ impl Rules {
         self.edit(|rules| {
             rules.hosts = Hosts::read(&settings.hosts)?.into();
             rules.devices = Devices::new(settings.devices)?.into();
-            rules
-                .forwards
-                .configure(&settings.forwards, &self.listening)?;
+            let forwards = &mut rules.forwards;
+            forwards.configure(&settings.forwards, &self.listening)?;
             let devices = rules.devices.all.iter().map(|device| &device.lists);
             let lists = devices.chain([&settings.lists]).flat_map(Choice::keys);
             rules.shelf = rules.shelf.stocked(lists, self.state.clone());

@@ -48,14 +48,10 @@ impl Own {
         });
         read.unwrap_or_else(|error| {
             let path = state.file(FILE);
-            let trouble = format!(
-                "cannot use {}: {error:#}; mend it, then run `pdns-proxy reload`",
-                path.display()
-            );
-            Self {
-                trouble: Some(trouble),
-                ..self.clone()
-            }
+            let advice = "mend it, then run `pdns-proxy reload`";
+            let trouble = format!("cannot use {}: {error:#}; {advice}", path.display());
+            let (rules, trouble) = (self.rules.clone(), Some(trouble));
+            Self { rules, trouble }
         })
     }
 
@@ -88,10 +84,8 @@ impl Own {
 
     /// Gives `name` a rule or none, and returns the one that it had.
     pub(super) fn set(&mut self, name: &Name, role: Option<Role>) -> Result<Option<Role>> {
-        ensure!(
-            !name.is_root(),
-            "a rule needs a name; `pause` lifts every block"
-        );
+        let is_named = !name.is_root();
+        ensure!(is_named, "a rule needs a name; `pause` lifts every block");
         let earlier = match role {
             Some(role) => self.rules.insert(name.to_lowercase(), role),
             None => self.rules.remove(name),
@@ -105,11 +99,9 @@ impl Own {
 
     /// The rule for the longest name at or above `name`.
     pub(super) fn rule_on(&self, name: &Name) -> Option<(&Name, Role)> {
-        let depths = (1..=name.iter().len())
-            .rev()
-            .filter(|_| !self.rules.is_empty());
+        let depths = (1..=name.iter().len()).filter(|_| !self.rules.is_empty());
         let mut rules = depths.filter_map(|depth| self.rules.get_key_value(&name.trim_to(depth)));
-        rules.next().map(|(name, &role)| (name, role))
+        rules.next_back().map(|(name, &role)| (name, role))
     }
 
     pub(super) fn list(&self) -> OwnRules {
@@ -117,10 +109,8 @@ impl Own {
             let rules = self.rules.iter().filter(|(_, role)| **role == wanted);
             rules.map(|(name, _)| host_text(name)).collect()
         };
-        OwnRules {
-            allow: names(Role::Allow),
-            block: names(Role::Block),
-        }
+        let [allow, block] = [Role::Allow, Role::Block].map(names);
+        OwnRules { allow, block }
     }
 }
 

@@ -85,9 +85,8 @@ impl Ruleset {
 
     /// Whether no device's own lists say anything of `name`.
     pub(crate) fn is_alike_for_all(&self, name: &Name) -> bool {
-        self.device_lists
-            .iter()
-            .all(|it| it.rule_on(name).is_none())
+        let is_silent = |lists: &Lists| lists.rule_on(name).is_none();
+        self.device_lists.iter().all(is_silent)
     }
 
     pub(crate) fn pause_left(&self) -> Option<Duration> {
@@ -111,10 +110,8 @@ impl Ruleset {
 
     /// Whatever is not in force as the user meant it, and what to do.
     pub(crate) fn troubles(&self) -> Vec<String> {
-        self.shelf
-            .troubles(|_| true)
-            .chain(self.own.trouble.clone())
-            .collect()
+        let lists = self.shelf.troubles(|_| true);
+        lists.chain(self.own.trouble.clone()).collect()
     }
 
     /// The user's own rules come first, then the hosts files, then the lists.

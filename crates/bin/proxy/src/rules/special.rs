@@ -15,40 +15,42 @@ pub(crate) const LOOP_PROBE_LABEL: &str = "_pdns-loop-probe";
 
 /// Each zone, and the code for its apex and for the names below it.
 static ZONES: LazyLock<HashMap<Name, [ResponseCode; 2]>> = LazyLock::new(|| {
+    let mut zones = HashMap::new();
+    let mut add = |zone: &str, codes| {
+        let zone = Name::from_ascii(format!("{zone}."));
+        zones.extend(zone.map(|zone| (zone, codes)));
+    };
     // RFC 6761, RFC 6762, RFC 7686, RFC 9476, and ICANN's reservation of `internal`.
     let reserved = ["invalid", "test", "local", "onion", "alt", "internal"];
     // No RFC reserves these, but routers hand them out, and the root holds none of them.
     let customary = ["lan", "home", "corp", "localdomain"];
-    let absent =
-        (reserved.into_iter().chain(customary)).map(|zone| (zone.to_owned(), [NXDomain; 2]));
+    for zone in reserved.into_iter().chain(customary) {
+        add(zone, [NXDomain; 2]);
+    }
     // RFC 9462 §6.4: an answer from upstream would lead applications around the proxy.
-    let discovery = ("resolver.arpa".to_owned(), [NoError; 2]);
+    add("resolver.arpa", [NoError; 2]);
     // RFC 6303, RFC 7793, RFC 8375, RFC 9665.
-    let v4 = ["0", "10", "127", "254.169", "168.192", "255.255.255.255"]
-        .map(String::from)
-        .into_iter();
-    let v4 = v4
-        .chain((16..32).map(|net| format!("{net}.172")))
-        .chain((64..128).map(|net| format!("{net}.100")));
-    let v6 = ["c.f", "d.f", "8.e.f", "9.e.f", "a.e.f", "b.e.f"]
-        .map(String::from)
-        .into_iter()
-        .chain([["0"; 31].join(".")]);
-    let empty = (v4
-        .map(|net| format!("{net}.in-addr.arpa"))
-        .chain(v6.map(|net| format!("{net}.ip6.arpa"))))
-    .chain(["home.arpa", "service.arpa"].map(String::from))
-    .map(|zone| (zone, [NoError, NXDomain]));
-    let zones = absent.chain([discovery]).chain(empty);
+    let mut empty = |zone: String| add(&format!("{zone}.arpa"), [NoError, NXDomain]);
+    for net in ["0", "10", "127", "254.169", "168.192", "255.255.255.255"] {
+        empty(format!("{net}.in-addr"));
+    }
+    (16..32).for_each(|net| empty(format!("{net}.172.in-addr")));
+    (64..128).for_each(|net| empty(format!("{net}.100.in-addr")));
+    let lowest = ["0"; 31].join(".");
+    for net in ["c.f", "d.f", "8.e.f", "9.e.f", "a.e.f", "b.e.f", &lowest] {
+        empty(format!("{net}.ip6"));
+    }
+    empty("home".into());
+    empty("service".into());
     zones
-        .filter_map(|(zone, codes)| Some((Name::from_ascii(format!("{zone}.")).ok()?, codes)))
-        .collect()
 });
 
 pub(super) fn is_under(name: &Name, top_level: &str) -> bool {
-    name.iter()
-        .next_back()
-        .is_some_and(|label| label.eq_ignore_ascii_case(top_level.as_bytes()))
+    is_label(name.iter().next_back(), top_level)
+}
+
+fn is_label(label: Option<&[u8]>, wanted: &str) -> bool {
+    label.is_some_and(|label| label.eq_ignore_ascii_case(wanted.as_bytes()))
 }
 
 /// The answers that no rule can change.
@@ -61,21 +63,13 @@ pub(super) fn fixed(name: &Name, kind: RecordType) -> Option<Outcome> {
         };
         return Some(Outcome::local(name, data).because("localhost is this machine (RFC 6761)"));
     }
-    name.iter()
-        .next()
-        .filter(|&label| label == LOOP_PROBE_LABEL.as_bytes())
-        .map(|_| Outcome::denial(name, NXDomain))
+    let is_probe = name.iter().next() == Some(LOOP_PROBE_LABEL.as_bytes());
+    is_probe.then(|| Outcome::denial(name, NXDomain))
 }
 
 /// Firefox takes its names to a DoH server of its own choice, unless this one is denied.
 pub(super) fn canary(name: &Name) -> Option<Outcome> {
-    let mut labels = name.iter().rev();
-    let mut next_is = |wanted: &[u8]| {
-        labels
-            .next()
-            .is_some_and(|label| label.eq_ignore_ascii_case(wanted))
-    };
-    (next_is(b"net") && next_is(b"use-application-dns"))
+    (is_under(name, "net") && is_label(name.iter().nth_back(1), "use-application-dns"))
         .then(|| Outcome::denial(name, NXDomain).because("this tells Firefox to keep to the proxy"))
 }
 

@@ -11,15 +11,12 @@ use clap::Parser;
 use hickory_proto::rr::Name;
 use ipnet::IpNet;
 use pdns_attestation::PublicKey;
-use pdns_daemon::{Flags, TlsFlags, values};
+use pdns_daemon::{Flags, Source, TlsFlags, values};
 use pdns_https::{Endpoint, Pin};
-use pdns_lists::download::Source;
 use pdns_net::DotServer;
 
 pub(super) use self::command::{Command, ForwardCommand, LogFlags, OwnRule, Setup};
-use self::parse::{
-    DNS_PORT, budget, cache_size, cover, dns64, forward, log_size, on_miss, outage_after,
-};
+use self::parse::{DNS_PORT, budget, cache_size, cover, dns64, forward, log_size, on_miss};
 pub(super) use self::parse::{OnMiss, OnOutage, Rebinding, Shortcut};
 use crate::miss::DirectoryKey;
 use crate::resolver::Dns64;
@@ -65,7 +62,8 @@ pub(super) struct Args {
     pub(super) on_outage: OnOutage,
 
     /// How long the servers may make no progress before that is an outage; lookups wait meanwhile
-    #[arg(long, global = true, value_name = "TIME", default_value = "10s", value_parser = outage_after)]
+    #[arg(long, global = true, value_name = "TIME", default_value = "10s")]
+    #[arg(value_parser = values::seconds::<1, { values::DAY }>)]
     pub(super) outage_after: Duration,
 
     /// Whether to go straight to the name server that an expired entry names
@@ -118,12 +116,8 @@ pub(super) struct Args {
     #[arg(long, global = true, value_name = "FILE")]
     pub(super) attest_policy: Option<PathBuf>,
     /// An attestation service, whose list says what such a server may run
-    #[arg(
-        long,
-        global = true,
-        value_name = "URL[=IP]",
-        requires = "attest_service_key"
-    )]
+    #[arg(long, global = true, value_name = "URL[=IP]")]
+    #[arg(requires = "attest_service_key")]
     pub(super) attest_service: Option<Endpoint>,
     /// The key of the publisher who signs that list's references
     #[arg(long, global = true, value_name = "KEY", requires = "attest_service")]

@@ -12,7 +12,8 @@ use crate::resolver::Dns64;
 
 pub(super) const DNS_PORT: u16 = 53;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
 pub(crate) enum OnMiss {
     Auto,
     Relayed,
@@ -22,6 +23,7 @@ pub(crate) enum OnMiss {
     Tor,
     Doh,
     Dot,
+    #[strum(disabled)]
     Resolver(SocketAddr),
 }
 
@@ -71,31 +73,16 @@ pub(super) fn log_size(text: &str) -> Result<usize, &'static str> {
 }
 
 pub(super) fn on_miss(text: &str) -> Result<OnMiss, &'static str> {
-    Ok(match text.to_ascii_lowercase().as_str() {
-        "auto" => OnMiss::Auto,
-        "relayed" => OnMiss::Relayed,
-        "iterate" => OnMiss::Iterate,
-        "refuse" => OnMiss::Refuse,
-        "odoh" => OnMiss::Odoh,
-        "tor" => OnMiss::Tor,
-        "doh" => OnMiss::Doh,
-        "dot" => OnMiss::Dot,
-        _ => OnMiss::Resolver(name_server(text).map_err(
-            |_| "write auto, relayed, iterate, refuse, odoh, tor, doh, dot or ADDR:PORT",
-        )?),
-    })
+    let resolver = |_| name_server(text).map(OnMiss::Resolver);
+    let route = text.parse().or_else(resolver);
+    route.map_err(|_| "write auto, relayed, iterate, refuse, odoh, tor, doh, dot or ADDR:PORT")
 }
 
 pub(super) fn name_server(text: &str) -> Result<SocketAddr, &'static str> {
     let text = text.trim();
-    let bare = || {
-        text.trim_matches(['[', ']'])
-            .parse()
-            .map(|address: IpAddr| (address, DNS_PORT).into())
-    };
-    text.parse()
-        .or_else(|_| bare())
-        .map_err(|_| "write an IP address, with or without a port")
+    let bare = text.trim_matches(['[', ']']).parse::<IpAddr>();
+    let server = text.parse().or(bare.map(|it| (it, DNS_PORT).into()));
+    server.map_err(|_| "write an IP address, with or without a port")
 }
 
 pub(super) fn dns64(text: &str) -> Result<Dns64, String> {
@@ -110,33 +97,17 @@ pub(super) fn forward(text: &str) -> Result<(Name, SocketAddr), String> {
     let (suffix, server) = text.split_once('=').ok_or("write SUFFIX=ADDR[:PORT]")?;
     // VPN clients and other resolvers write a suffix as `*.corp`, `.corp` or `~corp`.
     let suffix = suffix.trim().trim_start_matches(['*', '~']);
-    let suffix = suffix
-        .strip_prefix('.')
-        .filter(|rest| !rest.is_empty())
-        .unwrap_or(suffix);
-    Ok((
-        parse_name(suffix)
-            .map_err(|error| error.to_string())?
-            .to_lowercase(),
-        name_server(server)?,
-    ))
+    let undotted = suffix.strip_prefix('.').filter(|rest| !rest.is_empty());
+    let suffix = parse_name(undotted.unwrap_or(suffix)).map_err(|error| error.to_string())?;
+    Ok((suffix.to_lowercase(), name_server(server)?))
 }
 
 pub(super) fn record_type(text: &str) -> Result<RecordType, &'static str> {
     parse_type(text).ok_or("write a type such as A, AAAA, MX or TYPE65280")
 }
 
-pub(super) fn cover(text: &str) -> Result<Duration, &'static str> {
-    let sensible = Duration::from_millis(10)..=Duration::from_secs(60);
-    Some(values::duration(text)?)
-        .filter(|interval| sensible.contains(interval))
-        .ok_or("the interval must be from 10ms to 60s")
-}
-
-pub(super) fn outage_after(text: &str) -> Result<Duration, &'static str> {
-    Some(values::duration(text)?)
-        .filter(|time| (1..=86_400).contains(&time.as_secs()))
-        .ok_or("the time must be from 1s to 24h")
+pub(super) fn cover(text: &str) -> Result<Duration, String> {
+    values::duration_in(text, Duration::from_millis(10)..=Duration::from_secs(60))
 }
 
 pub(super) fn budget(text: &str) -> Result<u64, &'static str> {

@@ -15,7 +15,7 @@ const HEADING: &str =
     "# Written by `pdns-proxy setup`. Every flag of `pdns-proxy --help` is a key here.\n";
 
 pub(super) struct Configuration {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     document: DocumentMut,
     pub(super) existed: bool,
 }
@@ -23,17 +23,15 @@ pub(super) struct Configuration {
 impl Configuration {
     pub(super) fn open(path: &Path) -> Result<Self> {
         let path = std::path::absolute(path)?;
-        let existed = match path.metadata() {
-            Err(error) if error.kind() == ErrorKind::NotFound => false,
+        let text = match path.metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
             found => {
                 let found = found.with_context(|| format!("cannot read {}", path.display()))?;
                 ensure!(found.is_file(), "{} is no ordinary file", path.display());
-                true
+                Some(text::read(&path, MAX_CONFIG_BYTES)?)
             }
         };
-        let text = existed
-            .then(|| text::read(&path, MAX_CONFIG_BYTES))
-            .transpose()?;
+        let existed = text.is_some();
         let document = (text.unwrap_or_default().parse())
             .with_context(|| format!("mend {}, or move it away", path.display()))?;
         Ok(Self {
@@ -41,10 +39,6 @@ impl Configuration {
             document,
             existed,
         })
-    }
-
-    pub(super) fn path(&self) -> &Path {
-        &self.path
     }
 
     /// Sets each of these keys.
@@ -72,11 +66,8 @@ impl Configuration {
                 .is_ok_and(|it: Endpoint| it.authority() == server.authority())
         };
         let (mut servers, mut pins) = (self.strings("server"), self.strings("pin"));
-        match servers
-            .iter()
-            .position(is_same)
-            .filter(|_| servers.len() > 1)
-        {
+        let place = servers.iter().position(is_same);
+        match place.filter(|_| servers.len() > 1) {
             Some(place) => servers[place] = server.to_string(),
             None => {
                 (servers, pins) = (vec![server.to_string()], Vec::new());
@@ -97,21 +88,16 @@ impl Configuration {
     fn strings(&self, key: &str) -> Vec<String> {
         let value = self.document.get(key).and_then(Item::as_value);
         let items = value.and_then(Value::as_array).into_iter().flatten();
-        items
-            .chain(value)
-            .filter_map(Value::as_str)
-            .map(String::from)
-            .collect()
+        let strings = items.chain(value).filter_map(Value::as_str);
+        strings.map(String::from).collect()
     }
 
     /// The files, with `token` in one of its own.
     pub(super) fn finish(mut self, token: Option<String>) -> Result<Service> {
         let token = token.map(|token| (self.path.with_extension("token"), token + "\n"));
         if let Some((file, _)) = &token {
-            ensure!(
-                *file != self.path,
-                "that name is the token's; end the file's in .toml"
-            );
+            let clash = "that name is the token's; end the file's in .toml";
+            ensure!(*file != self.path, clash);
             let file = file.to_str().context("the file's path is not Unicode")?;
             self.set("token-file", file.into());
         }

@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use pdns_daemon::os::Access;
 use pdns_daemon::{StateDir, file};
 use ring::digest::{SHA256, digest};
@@ -28,18 +28,24 @@ struct Stored<T> {
     entries: T,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, derive_more::Display)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Undo {
+    #[display("run {_0}")]
     Run(Invocation),
+    #[display("remove {}", _0.display())]
     RemoveFolder(PathBuf),
-    /// If the file `existed`, the original waits beside it.
-    Restore {
-        path: PathBuf,
-        existed: bool,
-        /// The hashes of what set-ups have written there.
-        written: Vec<Vec<u8>>,
-    },
+    Restore(Replaced),
+}
+
+/// A file that set-ups have written. If it `existed`, the original waits beside it.
+#[derive(Clone, PartialEq, Serialize, Deserialize, derive_more::Display)]
+#[display("{} {}", if *existed { "put back" } else { "remove" }, path.display())]
+pub(super) struct Replaced {
+    path: PathBuf,
+    existed: bool,
+    /// The hashes of what set-ups have written there.
+    written: Vec<Vec<u8>>,
 }
 
 impl Journal {
@@ -47,18 +53,12 @@ impl Journal {
     pub(super) fn open(folder: &Path) -> Result<Self> {
         const ADVICE: &str = "run this with sudo, or as an administrator";
         let folder = StateDir::open(folder.into()).map_err(|error| {
-            anyhow::anyhow!(
-                "cannot create {} ({}); {ADVICE}",
-                folder.display(),
-                error.root_cause()
-            )
+            let (folder, cause) = (folder.display(), error.root_cause());
+            anyhow!("cannot create {folder} ({cause}); {ADVICE}")
         })?;
         let entries = folder.read(FILE).context(ADVICE)?.as_deref().map(parse);
         let damaged = || format!("cannot use {}", folder.file(FILE).display());
-        let entries = entries
-            .transpose()
-            .with_context(damaged)?
-            .unwrap_or_default();
+        let entries = entries.unwrap_or(Ok(Vec::new())).with_context(damaged)?;
         Ok(Self { folder, entries })
     }
 
@@ -78,15 +78,13 @@ impl Journal {
             file::create_public_folder(folder)
                 .with_context(|| format!("cannot create {}", folder.display()))?;
         }
-        let is_edited = self.is_edited(path);
+        let earlier = self.written(path);
+        let is_edited = earlier.is_some_and(|written| edited(path, written).is_some());
         let existed = self.note_write(path, contents)?;
         let write = || {
             if is_edited {
-                file::replace(
-                    &file::free_name(path, "edited"),
-                    File::open(path)?,
-                    Access::Private,
-                )?;
+                let kept = file::free_name(path, "edited");
+                file::replace(&kept, File::open(path)?, Access::Private)?;
             }
             if existed && !is_there(&original_of(path)) {
                 keep_original(path)?;
@@ -120,17 +118,11 @@ impl Journal {
                 Undo::Run(command) => command.perform()?,
                 // One that others have put files in stays.
                 Undo::RemoveFolder(folder) => drop(fs::remove_dir(folder)),
-                Undo::Restore {
-                    path,
-                    existed,
-                    written,
-                } => {
-                    let kept = restore(path, *existed, written);
+                Undo::Restore(file) => {
+                    let kept = restore(&file.path, file.existed, &file.written);
                     if let Some(kept) = kept.with_context(|| format!("cannot {undo}"))? {
-                        tell(&format_args!(
-                            "it was edited since, and is kept as {}",
-                            kept.display()
-                        ));
+                        let kept = kept.display();
+                        tell(&format_args!("it was edited since, and is kept as {kept}"));
                     }
                 }
             }
@@ -142,32 +134,19 @@ impl Journal {
     /// The hashes of what set-ups have written at `path`, if they have.
     pub(super) fn written(&self, path: &Path) -> Option<&[Vec<u8>]> {
         self.entries.iter().find_map(|entry| match entry {
-            Undo::Restore {
-                path: noted,
-                written,
-                ..
-            } if noted == path => Some(&written[..]),
+            Undo::Restore(file) if file.path == path => Some(&file.written[..]),
             _ => None,
         })
-    }
-
-    fn is_edited(&self, path: &Path) -> bool {
-        self.written(path)
-            .is_some_and(|written| edited(path, written).is_some())
     }
 
     /// Says whether the file existed before the first set-up.
     fn note_write(&mut self, path: &Path, contents: &[u8]) -> Result<bool> {
         for entry in &mut self.entries {
-            if let Undo::Restore {
-                path: noted,
-                existed,
-                written,
-            } = entry
-                && noted == path
+            if let Undo::Restore(file) = entry
+                && file.path == path
             {
-                written.push(hash(contents));
-                let existed = *existed;
+                file.written.push(hash(contents));
+                let existed = file.existed;
                 return self.save().map(|()| existed);
             }
         }
@@ -177,13 +156,12 @@ impl Journal {
             "{} is in the way; move it elsewhere",
             original.display()
         );
-        let (path, written) = (path.into(), vec![hash(contents)]);
-        self.add(Undo::Restore {
-            path,
+        self.add(Undo::Restore(Replaced {
+            path: path.into(),
             existed,
-            written,
-        })
-        .map(|()| existed)
+            written: vec![hash(contents)],
+        }))?;
+        Ok(existed)
     }
 
     fn add(&mut self, undo: Undo) -> Result<()> {
@@ -194,12 +172,9 @@ impl Journal {
     }
 
     fn save(&self) -> Result<()> {
-        let stored = Stored {
-            version: VERSION,
-            entries: &self.entries,
-        };
-        self.folder
-            .write(FILE, &serde_json::to_vec_pretty(&stored)?)
+        let (version, entries) = (VERSION, &self.entries);
+        let stored = serde_json::to_vec_pretty(&Stored { version, entries })?;
+        self.folder.write(FILE, &stored)
     }
 }
 
@@ -253,10 +228,8 @@ fn edited(path: &Path, written: &[Vec<u8>]) -> Option<Vec<u8>> {
 
 /// As `/etc/resolv.conf` is in a container. Such a file can only be written in place.
 fn is_mounted_over(error: &io::Error) -> bool {
-    matches!(
-        error.kind(),
-        ErrorKind::ResourceBusy | ErrorKind::CrossesDevices
-    )
+    use ErrorKind::{CrossesDevices, ResourceBusy};
+    matches!(error.kind(), ResourceBusy | CrossesDevices)
 }
 
 fn original_of(path: &Path) -> PathBuf {
@@ -269,22 +242,6 @@ fn is_there(path: &Path) -> bool {
 
 fn hash(contents: &[u8]) -> Vec<u8> {
     digest(&SHA256, contents).as_ref().into()
-}
-
-impl fmt::Display for Undo {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Run(command) => write!(f, "run {command}"),
-            Self::Restore {
-                path,
-                existed: true,
-                ..
-            } => write!(f, "put back {}", path.display()),
-            Self::Restore { path, .. } | Self::RemoveFolder(path) => {
-                write!(f, "remove {}", path.display())
-            }
-        }
-    }
 }
 
 #[cfg(test)]

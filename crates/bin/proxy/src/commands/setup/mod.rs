@@ -36,26 +36,21 @@ pub(super) async fn run(given: &Args, request: &Setup) -> Result<()> {
     );
     let link: Link = request.link.clone().map_or_else(read_link, Ok)?.parse()?;
     let for_system = machine::service_configuration().join("pdns-proxy.toml");
-    let path = request
-        .system
-        .then_some(&for_system)
-        .or(request.write.as_ref());
+    let for_system = request.system.then_some(&for_system);
+    let path = for_system.or(request.write.as_ref());
     let configuration = path.map(|path| Configuration::open(path)).transpose()?;
     let mut args = match configuration.as_ref().filter(|it| it.existed) {
-        Some(earlier) if given.flags.config.is_none() => on_top_of(earlier.path())?,
+        Some(earlier) if given.flags.config.is_none() => on_top_of(&earlier.path)?,
         _ => given.clone(),
     };
     let mut settings = pdns_daemon::given::<Args>()?;
     settings.retain(|key, _| !["server", "pin", "token-file"].contains(&key));
 
     let reached = loop {
-        let (reached, miss) = trial::run(&args, &link)
-            .await
-            .context("nothing was changed")?;
-        print(format_args!(
-            "A private lookup at {} works.\n",
-            reached.server
-        ))?;
+        let trial = trial::run(&args, &link).await;
+        let (reached, miss) = trial.context("nothing was changed")?;
+        let server = &reached.server;
+        print(format_args!("A private lookup at {server} works.\n"))?;
         let Err(problem) = miss else { break reached };
         let (word, route) = another_route(args.on_miss, &problem).context("nothing was changed")?;
         args.on_miss = route;
@@ -86,9 +81,7 @@ fn on_top_of(path: &Path) -> Result<Args> {
 
 /// Asks what to do instead of a route that fails. No answer is ever assumed.
 fn another_route(route: OnMiss, problem: &str) -> Result<(&'static str, OnMiss)> {
-    if !matches!(route, OnMiss::Auto | OnMiss::Relayed) {
-        bail!("{problem}");
-    }
+    ensure!(matches!(route, OnMiss::Auto | OnMiss::Relayed), "{problem}");
     ensure!(
         stdin().is_terminal(),
         "{problem}\n{WITHOUT_RELAYS}Say which with --on-miss, or try again later."
@@ -106,10 +99,8 @@ fn another_route(route: OnMiss, problem: &str) -> Result<(&'static str, OnMiss)>
 }
 
 fn read_link() -> Result<String> {
-    let (mut link, mut input) = (
-        String::new(),
-        stdin().lock().take(Link::MAX_BYTES as u64 + 1),
-    );
+    let mut link = String::new();
+    let mut input = stdin().lock().take(Link::MAX_BYTES as u64 + 1);
     if stdin().is_terminal() {
         print("Paste the pdns:// link, and press Enter:\n")?;
         input.read_line(&mut link)
@@ -154,7 +145,7 @@ fn what_a_miss_reveals(on_miss: OnMiss) -> String {
 }
 
 fn write(files: Service, is_dry_run: bool) -> Result<()> {
-    let configuration = files.configuration.0.clone();
+    let configuration = files.configuration.0.display().to_string();
     for (path, text) in files.token.into_iter().chain([files.configuration]) {
         if is_dry_run {
             print(format_args!("would write {}\n", path.display()))?;
@@ -166,8 +157,7 @@ fn write(files: Service, is_dry_run: bool) -> Result<()> {
         print(format_args!("wrote {}\n", path.display()))?;
     }
     print(format_args!(
-        "Start the proxy with: {PROGRAM} --config {}\n",
-        configuration.display()
+        "Start the proxy with: {PROGRAM} --config {configuration}\n"
     ))
 }
 
@@ -179,10 +169,8 @@ fn keep_old(path: &Path, new: &str) -> Result<()> {
     if old.len() != new.len() as u64 || std::fs::read(path)? != new.as_bytes() {
         let kept = file::free_name(path, "old");
         std::fs::copy(path, &kept)?;
-        print(format_args!(
-            "kept the earlier file as {}\n",
-            kept.display()
-        ))?;
+        let kept = kept.display();
+        print(format_args!("kept the earlier file as {kept}\n"))?;
     }
     Ok(())
 }

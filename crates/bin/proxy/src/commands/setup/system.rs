@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use pdns_daemon::os::Access;
 use tokio::time::{Instant, sleep};
 
@@ -27,9 +27,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(super) async fn install(plan: &[Step], is_dry_run: bool) -> Result<()> {
     if is_dry_run {
-        return plan
-            .iter()
-            .try_for_each(|step| print(format_args!("would {step}\n")));
+        return would(plan);
     }
     let mut journal = Journal::open(&machine::setup_state())?;
     let (noted, earlier) = (journal.pending().count(), earlier_files(plan, &journal));
@@ -93,12 +91,15 @@ pub(super) fn undo(is_dry_run: bool) -> Result<()> {
     }
     let journal = Journal::open(&machine::setup_state())?;
     if is_dry_run {
-        return journal
-            .pending()
-            .try_for_each(|undo| print(format_args!("would {undo}\n")));
+        return would(journal.pending());
     }
     unwind(journal)?;
     print("The machine is as it was before the set-up.\n")
+}
+
+fn would(steps: impl IntoIterator<Item = impl Display>) -> Result<()> {
+    let say = |step| print(format_args!("would {step}\n"));
+    steps.into_iter().try_for_each(say)
 }
 
 fn unwind(journal: Journal) -> Result<()> {
@@ -138,12 +139,8 @@ async fn await_service(state: &Path) -> Result<()> {
     let is_well = async || {
         let status: Status = ask_at(state, Request::Status).await?;
         // A list's host may be slow or down, and names resolve without it.
-        let is_list = |problem: &String| {
-            status
-                .lists
-                .iter()
-                .any(|it| problem.contains(&it.source) && it.source.contains("://"))
-        };
+        let remote = status.lists.iter().filter(|it| it.source.contains("://"));
+        let is_list = |problem: &String| remote.clone().any(|it| problem.contains(&it.source));
         let problems = Vec::from_iter(status.problems.iter().filter(|it| !is_list(it)).cloned());
         ensure!(problems.is_empty(), "{}", problems.join("; "));
         Ok(())
@@ -152,9 +149,7 @@ async fn await_service(state: &Path) -> Result<()> {
     waited.context("the service does not work; it cannot read files in a home folder, and needs port 53 to be free")?;
     let examination: Examination = ask_at(state, Request::Examine).await?;
     for (topic, finding) in examination.findings {
-        if let Err(problem) = finding {
-            bail!("names would fail: {topic}: {problem}");
-        }
+        finding.map_err(|problem| anyhow!("names would fail: {topic}: {problem}"))?;
     }
     Ok(())
 }

@@ -32,11 +32,8 @@ pub(super) async fn run(args: &Args, link: &Link) -> Result<(Reached, Result<(),
         // The proxy will have no way to look it up.
         let found = tokio::net::lookup_host(server.host_and_port()).await;
         server = server.at_any(found.into_iter().flatten().map(|it| it.ip()));
-        ensure!(
-            server.address().is_some(),
-            "{} has no address; check the network",
-            server.host()
-        );
+        let (host, is_found) = (server.host(), server.address().is_some());
+        ensure!(is_found, "{host} has no address; check the network");
     }
     // The resolver may move. One that was given no name calls itself localhost.
     if server.host() != "localhost" && server.host().parse::<IpAddr>().is_err() {
@@ -70,12 +67,10 @@ async fn hit(args: &Args, link: &Link, server: Endpoint, resolver: &Resolver) ->
         is_sound(private::client(&server, trust, token, dialer).build()?).await
     };
     if let Some(trust) = link.has_authority.then(|| args.flags.trust()).transpose()? {
+        let is_untrusted =
+            |error: &pdns_https::Error| matches!(error, pdns_https::Error::Certificate(_));
         match look_up(trust.despite_slow_clock(resolver.clock())).await {
-            Err(Error::Connection(cause))
-                if matches!(
-                    cause.downcast_ref(),
-                    Some(pdns_https::Error::Certificate(_))
-                ) => {}
+            Err(Error::Connection(cause)) if cause.downcast_ref().is_some_and(is_untrusted) => {}
             outcome => return judge(outcome, server, None),
         }
     }

@@ -83,9 +83,8 @@ fn operators(listings: &[&Listing]) -> Vec<Operator> {
             earlier[one.max(other)] = one.min(other);
         }
     }
-    (0..listings.len())
-        .map(|it| Operator(first(&mut earlier, it)))
-        .collect()
+    let operator = |entry| Operator(first(&mut earlier, entry));
+    (0..listings.len()).map(operator).collect()
 }
 
 #[cfg(test)]

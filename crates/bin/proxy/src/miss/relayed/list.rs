@@ -22,9 +22,7 @@ impl FromStr for DirectoryKey {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let key = PublicKey::from_base64(text.trim()).map(Self);
-        key.or(Err(
-            "write the second line of a minisign public key, which begins with RW",
-        ))
+        key.map_err(|_| "write the second line of a minisign public key, which begins with RW")
     }
 }
 
@@ -50,9 +48,8 @@ impl List {
     pub(super) fn verify(file: &str, signed: &str, key: &DirectoryKey) -> Result<Self> {
         let head = signed.split_inclusive('\n').take(SIGNATURE_LINES);
         let (signature, text) = signed.split_at(head.map(str::len).sum());
-        let decoded = Signature::decode(signature)
-            .ok()
-            .context("its signature is malformed")?;
+        let decoded = Signature::decode(signature).ok();
+        let decoded = decoded.context("its signature is malformed")?;
         (key.0.verify(text.as_bytes(), &decoded, true))
             .map_err(|_| anyhow!("it is not signed by --directory-key"))?;
         let field = |key| {
@@ -60,17 +57,13 @@ impl List {
             words.find_map(|word| word.strip_prefix(key))
         };
         // The same key signs other lists, such as one of servers that filter.
-        ensure!(
-            field("file:").is_none_or(|it| it == file),
-            "its signature is another list's"
-        );
+        let is_this_list = field("file:").is_none_or(|it| it == file);
+        ensure!(is_this_list, "its signature is another list's");
         let signed_at = field("timestamp:").and_then(|it| it.parse().ok());
         let listings = listings(text);
         ensure!(!listings.is_empty(), "it lists no DNSCrypt relay or server");
-        ensure!(
-            listings.len() <= MAX_STAMPS,
-            "it has more than the limit of {MAX_STAMPS} stamps"
-        );
+        let fits = listings.len() <= MAX_STAMPS;
+        ensure!(fits, "it has more than the limit of {MAX_STAMPS} stamps");
         Ok(Self {
             signature: signature.into(),
             signed_at: signed_at.context("its signature has no timestamp")?,

@@ -69,10 +69,9 @@ impl Mirrors {
             }
         }
         failures.dedup_by(|later, earlier| later.1 == earlier.1);
-        let failures = failures
-            .iter()
-            .map(|(host, cause)| format!("{host}: {cause}"));
-        Err(anyhow!(Vec::from_iter(failures).join("; ")))
+        let told = |(host, cause)| format!("{host}: {cause}");
+        let failures = Vec::from_iter(failures.into_iter().map(told));
+        Err(anyhow!(failures.join("; ")))
     }
 
     async fn fetch(&mut self, mirror: &Endpoint) -> Result<()> {
@@ -94,11 +93,8 @@ impl Mirrors {
             let signed = signature + &get(file, list::MAX_BYTES).await?;
             let list = List::verify(file, &signed, &source.key)
                 .with_context(|| format!("{file} is refused"))?;
-            ensure!(
-                held.as_ref()
-                    .is_none_or(|it| it.signed_at <= list.signed_at),
-                "{file} is refused: it is older than the one in use"
-            );
+            let is_new = (held.as_ref()).is_none_or(|it| it.signed_at <= list.signed_at);
+            ensure!(is_new, "{file} is refused: it is older than the one in use");
             *held = Some(list);
             if let Some(state) = source.state.clone().filter(|_| source.writes_copies) {
                 let write = move || state.write(&copy_name(file), signed.as_bytes());

@@ -9,7 +9,6 @@ mod mirrors;
 mod pairs;
 mod upkeep;
 
-use std::hash::RandomState;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
@@ -63,6 +62,7 @@ pub(crate) struct Relays {
     observer: Arc<Observer>,
 }
 
+#[derive(Default)]
 struct State {
     pairs: Pairs<Probe>,
     /// Why there is no pair, once that is known.
@@ -80,11 +80,7 @@ impl Relays {
         observer: Arc<Observer>,
     ) -> Self {
         Self {
-            state: watch::Sender::new(State {
-                pairs: Pairs::new(RandomState::new()),
-                trouble: None,
-                download_trouble: None,
-            }),
+            state: watch::Sender::default(),
             mirrors: Mirrors::new(source, dialer).into(),
             wants_download: Notify::new(),
             wants_search: Notify::new(),
@@ -123,8 +119,7 @@ impl Relays {
 
     /// What is near has changed, and a certificate could link this network to the last.
     pub(crate) fn start_afresh(&self) {
-        self.state
-            .send_modify(|it| it.pairs.forget(RandomState::new()));
+        self.state.send_modify(|it| it.pairs.forget());
         self.wants_search.notify_one();
     }
 
@@ -135,9 +130,8 @@ impl Relays {
             if avoided.is_empty() && asked.is_empty() {
                 self.await_pair().await?;
             }
-            let pair = self
-                .choose(&domain, &avoided)
-                .filter(|_| avoided.len() < MAX_SERVERS);
+            let may_ask_another = avoided.len() < MAX_SERVERS;
+            let pair = self.choose(&domain, &avoided).filter(|_| may_ask_another);
             let server = pair.as_ref().map(|it| it.path.server.address);
             asked.extend(pair.map(|pair| self.attempt(pair, query)));
             match timeout(SLOW, asked.next()).await {
@@ -204,10 +198,8 @@ impl Relays {
         let check = async {
             let head_start = (probe.time + VERDICT / 10).min(VERDICT / 2);
             let fresh = path.probe(&self.network, &probe.certificate, head_start);
-            let fresh = timeout(VERDICT.max(probe.time * 3), fresh)
-                .await
-                .ok()
-                .and_then(Result::ok);
+            let fresh = timeout(VERDICT.max(probe.time * 3), fresh).await;
+            let fresh = fresh.ok().and_then(Result::ok);
             match &fresh {
                 Some(fresh) if fresh.carrier == probe.carrier => {}
                 _ => self.wants_search.notify_one(),
@@ -218,9 +210,8 @@ impl Relays {
             });
             fresh
         };
-        self.probes
-            .join([path.relay, path.server.address], check)
-            .await
+        let ends = [path.relay, path.server.address];
+        self.probes.join(ends, check).await
     }
 }
 
@@ -254,10 +245,8 @@ pub(crate) fn fuzz(bytes: &[u8]) {
     let key = format!("RW{}", "Q".repeat(54)).parse().unwrap();
     let _ = list::List::verify("relays.md", &text, &key);
     let listings = list::listings(&text);
-    let mut pairs = Pairs::<()>::new(RandomState::new());
-    pairs.adopt(directory::Directory::new(
-        &Vec::from_iter(&listings),
-        &Selection::default(),
-    ));
+    let directory = directory::Directory::new(&Vec::from_iter(&listings), &Selection::default());
+    let mut pairs = Pairs::<()>::default();
+    pairs.adopt(directory);
     pairs.next_round(|_| true, &mut rand::rng());
 }

@@ -48,16 +48,18 @@ pub(super) struct Pairs<P> {
     secret: RandomState,
 }
 
-impl<P> Pairs<P> {
-    pub(super) fn new(secret: RandomState) -> Self {
+impl<P> Default for Pairs<P> {
+    fn default() -> Self {
         Self {
             directory: Directory::default(),
             working: Vec::new(),
             tried: HashSet::new(),
-            secret,
+            secret: RandomState::new(),
         }
     }
+}
 
+impl<P> Pairs<P> {
     pub(super) fn directory(&self) -> &Directory {
         &self.directory
     }
@@ -80,12 +82,8 @@ impl<P> Pairs<P> {
     }
 
     /// Forgets all but the directory, as on another network.
-    pub(super) fn forget(&mut self, secret: RandomState) {
-        let directory = std::mem::take(&mut self.directory);
-        *self = Self {
-            directory,
-            ..Self::new(secret)
-        };
+    pub(super) fn forget(&mut self) {
+        self.directory = std::mem::take(self).directory;
     }
 
     /// The pair for `domain`, with a server that is not to be avoided.
@@ -109,9 +107,8 @@ impl<P> Pairs<P> {
         }
         let (mut servers, mut operators) = (HashSet::new(), HashSet::new());
         pairs.retain(|it| servers.insert(it.path.server.address));
-        let (mut chosen, others): (Vec<_>, Vec<_>) = pairs
-            .into_iter()
-            .partition(|it| operators.insert(it.operator));
+        let is_first = |it: &&Pair<P>| operators.insert(it.operator);
+        let (mut chosen, others): (Vec<_>, Vec<_>) = pairs.into_iter().partition(is_first);
         chosen.extend(others);
         let far = chosen.first().map(|it| 3 * (it.time + SLACK));
         let kept = (chosen.into_iter().enumerate())
@@ -169,10 +166,8 @@ impl<P> Pairs<P> {
     /// Begins a search, and returns the paths that are to be tried again.
     pub(super) fn begin_search(&mut self) -> Vec<Path> {
         let paths = Vec::from_iter(self.working.iter().map(|it| it.path.clone()));
-        self.tried = paths
-            .iter()
-            .map(|it| [it.relay, it.server.address])
-            .collect();
+        let ends = |it: &Path| [it.relay, it.server.address];
+        self.tried = paths.iter().map(ends).collect();
         paths
     }
 
@@ -214,10 +209,8 @@ impl<P> Pairs<P> {
             }
             _ => others.choose(rng),
         }?;
-        Some(Path {
-            relay: *relay,
-            server: server.clone(),
-        })
+        let (relay, server) = (*relay, server.clone());
+        Some(Path { relay, server })
     }
 }
 
@@ -258,10 +251,7 @@ mod tests {
         };
         let names = Vec::from_iter(hosts.flat_map(|host| [name(host, "anon"), name(host, "")]));
         let entries = Vec::from_iter(names.iter().map(|(name, host)| (&**name, "", *host)));
-        let (mut pairs, rng) = (
-            Pairs::new(RandomState::new()),
-            &mut StdRng::seed_from_u64(seed),
-        );
+        let (mut pairs, rng) = (Pairs::default(), &mut StdRng::seed_from_u64(seed));
         pairs.adopt(directory(&entries, &Default::default()));
         for _ in 0..5 {
             for path in pairs.next_round(|_| true, rng) {

@@ -49,10 +49,9 @@ impl Relays {
                 tracing::warn!("cannot get the directory of relays: {failure}");
             }
             let had_pair = state.pairs.directory().has_pair();
+            let lack = |failure| format!("there is no directory of relays ({failure})");
             state.trouble = match &directory {
-                None => failure
-                    .as_ref()
-                    .map(|it| format!("there is no directory of relays ({it})")),
+                None => failure.as_ref().map(lack),
                 Some(directory) if !directory.has_pair() => Some(NO_PAIR.into()),
                 Some(_) => state.trouble.take().filter(|_| had_pair),
             };
@@ -94,9 +93,8 @@ impl Relays {
 
     async fn open(&self, path: Path) -> Result<(), Error> {
         let probe = path.open(&self.network, UDP_HEAD_START, self.clock.now());
-        let probe = timeout(PROBE_LIMIT, probe)
-            .await
-            .unwrap_or(Err(Error::Timeout));
+        let probe = timeout(PROBE_LIMIT, probe).await;
+        let probe = probe.unwrap_or(Err(Error::Timeout));
         self.update(|it| match &probe {
             Ok(probe) => it.pairs.works(path, probe.clone(), probe.time),
             Err(_) => it.pairs.fails(&path),

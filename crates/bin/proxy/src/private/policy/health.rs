@@ -28,14 +28,14 @@ pub(super) struct Health {
     /// Since when it has been waited for without progress.
     stalled: Option<Instant>,
     /// Whether a query is among what is waited for. If so, a mere connection ends no trouble.
-    owes_answer: bool,
+    pub(super) owes_answer: bool,
     first_upload: Option<Instant>,
     /// Nothing is sent before either. The server asked for the second.
     backoff: Instant,
     rest: Instant,
     retrial: Instant,
     /// How many queries may be in flight.
-    window: usize,
+    pub(super) window: usize,
     /// Whether it has shown a fault in the set-up, and has not worked since.
     pub(super) is_unsuitable: bool,
 }
@@ -70,14 +70,6 @@ impl Health {
 
     pub(super) fn takes_queries(&self, now: Instant) -> bool {
         self.is_up() && now >= self.rest
-    }
-
-    pub(super) fn window(&self) -> usize {
-        self.window
-    }
-
-    pub(super) fn owes_answer(&self) -> bool {
-        self.owes_answer
     }
 
     pub(super) fn stalled_for(&self, now: Instant) -> Duration {

@@ -164,7 +164,7 @@ impl<W> Policy<W> {
                 return self.fail(server, error, now);
             }
         }
-        if !self.servers[server].owes_answer() {
+        if !self.servers[server].owes_answer {
             self.report(Event::Server(server, None));
         }
     }
@@ -293,11 +293,10 @@ impl<W> Policy<W> {
         // A user whose pin or token is wrong does not mean to send names in clear instead.
         let is_unsuitable = self.is_unsuitable();
         if is_unsuitable {
-            let waiters = std::mem::take(&mut self.wanted)
-                .into_values()
-                .flat_map(|it| it.waiters);
-            self.actions
-                .extend(waiters.map(|(_, waiter)| Action::Reply(waiter, Found::Unsuitable)));
+            let wanted = std::mem::take(&mut self.wanted).into_values();
+            let reply = |(_, waiter)| Action::Reply(waiter, Found::Unsuitable);
+            let replies = wanted.flat_map(|it| it.waiters).map(reply);
+            self.actions.extend(replies);
         }
         let is_out = !is_unsuitable && self.servers.iter().all(|server| server.is_out(now));
         if is_out != self.outage.is_some() {
@@ -349,7 +348,7 @@ impl<W> Policy<W> {
         for server in 0..self.servers.len() {
             let health = &self.servers[server];
             let gets_turns = self.timing.cover.is_some() && preferred == Some(server);
-            let is_suspect = health.owes_answer() && health.takes_queries(now);
+            let is_suspect = health.owes_answer && health.takes_queries(now);
             if is_suspect && !gets_turns && self.in_flight(server) == 0 {
                 self.send(server, None, now);
             }
@@ -385,7 +384,7 @@ impl<W> Policy<W> {
     }
 
     fn has_room(&self, server: usize) -> bool {
-        self.in_flight(server) < self.servers[server].window()
+        self.in_flight(server) < self.servers[server].window
     }
 
     fn report(&mut self, event: Event<'static>) {

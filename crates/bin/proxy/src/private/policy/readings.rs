@@ -73,23 +73,19 @@ impl Readings {
 
 /// What a slot that was read `age` ago says about one type.
 pub(super) fn speak(lookup: Option<&Lookup>, kind: RecordType, age: Duration) -> Found {
-    let Some(lookup) = lookup else {
-        return Found::Spoiled;
-    };
     let shortcut = match lookup {
-        Lookup::Hit(hit) => match hit.answer(kind, Duration::ZERO) {
+        None => return Found::Spoiled,
+        Some(Lookup::Hit(hit)) => match hit.answer(kind, Duration::ZERO) {
             Some(first) => {
                 return Found::Answer(hit.answer(kind, age).unwrap_or_else(|| brief(first)));
             }
             None => hit.shortcut(),
         },
-        Lookup::Expired(shortcut) => Some(shortcut.clone()),
-        Lookup::Miss => None,
+        Some(Lookup::Expired(shortcut)) => Some(shortcut.clone()),
+        Some(Lookup::Miss) => None,
     };
-    Found::Miss {
-        shortcut,
-        evidence: None,
-    }
+    let evidence = None;
+    Found::Miss { shortcut, evidence }
 }
 
 /// A hit that expires before the next query is due stays a hit: a miss would leak the name.
