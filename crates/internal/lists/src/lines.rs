@@ -83,10 +83,9 @@ fn read_line(
 /// The words before any comment. A spreadsheet's separators and quotes do as well as blanks.
 pub fn words(line: &str) -> impl Iterator<Item = &str> {
     let content = line.split('#').next().unwrap_or_default();
-    content
-        .split(|c: char| c.is_whitespace() || c == ',' || c == ';')
-        .map(|word| word.trim_matches('"'))
-        .filter(|word| !word.is_empty())
+    let is_separator = |it: char| it.is_whitespace() || it == ',' || it == ';';
+    let words = content.split(is_separator).map(|it| it.trim_matches('"'));
+    words.filter(|word| !word.is_empty())
 }
 
 #[cfg(test)]

@@ -118,8 +118,6 @@ impl fmt::Display for Row {
         for (_, mark) in marks.iter().filter(|(applies, _)| *applies) {
             write!(f, "  ({mark})")?;
         }
-        self.blocked
-            .iter()
-            .try_for_each(|block| write!(f, "  {block}"))
+        self.blocked.iter().try_for_each(|it| write!(f, "  {it}"))
     }
 }

@@ -35,22 +35,17 @@ impl Door {
     pub(crate) fn new(address: SocketAddr, state: StateDir) -> Result<Self> {
         let kept = state.read(TOKEN_FILE).ok().flatten();
         let kept = kept.and_then(|text| HEXLOWER.decode(text.trim_ascii()).ok());
-        let token = match kept.filter(|token| token.len() == TOKEN_BYTES) {
-            Some(token) => HEXLOWER.encode(&token),
-            None => {
-                let token = new_token()?;
-                // A full disk must not keep the house's DNS from starting.
-                if let Err(error) = state.write(TOKEN_FILE, token.as_bytes()) {
-                    tracing::warn!("{error:#}; the dashboard's address will change at a restart");
-                }
-                token
-            }
-        };
-        let token = token.into();
+        let kept = kept.filter(|token| token.len() == TOKEN_BYTES);
+        let is_new = kept.is_none();
+        let token = kept.map_or_else(new_token, |token| Ok(HEXLOWER.encode(&token)))?;
+        // A full disk must not keep the house's DNS from starting.
+        if is_new && let Err(error) = state.write(TOKEN_FILE, token.as_bytes()) {
+            tracing::warn!("{error:#}; the dashboard's address will change at a restart");
+        }
         Ok(Self {
             address,
             state,
-            token,
+            token: token.into(),
         })
     }
 

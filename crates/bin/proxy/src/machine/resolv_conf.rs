@@ -45,10 +45,9 @@ pub(super) fn pointed_at_proxy(file: &str) -> String {
 
 pub(super) fn others() -> Vec<String> {
     let others = servers_in(PATH).into_iter().map(|server| server.ip());
-    others
-        .filter(|address| !address.is_loopback())
-        .map(|address| format!("{PATH} also names {address}, which is asked whenever the proxy is slow; remove that line"))
-        .collect()
+    let advice = "which is asked whenever the proxy is slow; remove that line";
+    let told = |address| format!("{PATH} also names {address}, {advice}");
+    others.filter(|it| !it.is_loopback()).map(told).collect()
 }
 
 fn server_on(line: &str) -> Option<&str> {

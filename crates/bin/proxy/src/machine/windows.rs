@@ -44,12 +44,8 @@ fn parse_adapters(listed: &str) -> Vec<Adapter> {
 pub(super) fn plan(service: Service, adapters: &[Adapter]) -> Vec<Step> {
     let (home, state) = (windows_home(), service_state("pdns-proxy"));
     let program = home.join("pdns-proxy.exe");
-    let command = format!(
-        r#""{}" --config "{}" --state-dir "{}""#,
-        program.display(),
-        service.configuration.0.display(),
-        state.display()
-    );
+    let [file, config, state] = [&program, &service.configuration.0, &state].map(|it| it.display());
+    let command = format!(r#""{file}" --config "{config}" --state-dir "{state}""#);
     let sc = |verb, settings: &[&str]| {
         Invocation::new([&["sc.exe", verb, "pdns-proxy"], settings].concat())
     };

@@ -158,7 +158,11 @@ impl Miss {
     /// Forgets these names, or all.
     pub(crate) fn forget(&self, names: Option<&[Name]>) {
         let iterator = self.iterator().map(|it| &it.recursor);
-        for recursor in iterator.into_iter().chain(self.forwarder()) {
+        let forwarder = match self {
+            Self::Auto(Auto { recursor, .. }) | Self::Upstream(_, recursor) => Some(recursor),
+            Self::Refuse | Self::Iterate(_) => None,
+        };
+        for recursor in iterator.into_iter().chain(forwarder) {
             match names {
                 Some(names) => names.iter().for_each(|name| recursor.forget(name)),
                 None => recursor.forget_all(),
@@ -172,7 +176,7 @@ impl Miss {
             Self::Refuse => {}
             Self::Auto(route) => route.certified.iter().for_each(|it| it.start_afresh()),
             Self::Iterate(route) => route.network.reset(),
-            Self::Upstream(upstream, _) => upstream.disconnect(),
+            Self::Upstream(upstream, _) => upstream.servers.iter().for_each(Server::disconnect),
         }
     }
 
@@ -218,13 +222,6 @@ impl Miss {
             Self::Auto(route) => Some(&route.certified.as_ref()?.iterate),
             Self::Iterate(route) => Some(route),
             Self::Refuse | Self::Upstream(..) => None,
-        }
-    }
-
-    fn forwarder(&self) -> Option<&Recursor> {
-        match self {
-            Self::Auto(Auto { recursor, .. }) | Self::Upstream(_, recursor) => Some(recursor),
-            Self::Refuse | Self::Iterate(_) => None,
         }
     }
 }

@@ -30,10 +30,6 @@ pub(crate) struct Upstream {
 }
 
 impl Upstream {
-    pub(super) fn disconnect(&self) {
-        self.servers.iter().for_each(Server::disconnect);
-    }
-
     pub(super) async fn maintain(&self) {
         tokio::join!(self.follow_service(), self.prepare());
     }

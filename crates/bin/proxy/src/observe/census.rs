@@ -203,7 +203,8 @@ mod tests {
         let mut census = Census::default();
         for (name, route) in [("a.example", Route::Local), ("b.example", Route::Doh)] {
             let name = parse_name(name).unwrap();
-            let outcome = Outcome::blocked(route, &name, Block::own(String::new()));
+            let block = Block::new(String::new(), String::new(), None);
+            let outcome = Outcome::blocked(route, &name, block);
             census.count(&name, &outcome, Duration::ZERO);
         }
         let total = census.total();

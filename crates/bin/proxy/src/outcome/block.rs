@@ -15,10 +15,6 @@ pub(crate) struct Block {
 }
 
 impl Block {
-    pub(crate) fn own(rule: String) -> Self {
-        Self::new(rule, "your own rules".into(), None)
-    }
-
     pub(crate) fn new(rule: String, list: String, line: Option<u32>) -> Self {
         Self {
             rule,

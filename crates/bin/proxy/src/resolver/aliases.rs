@@ -94,8 +94,8 @@ pub(super) async fn follow(
             }
             None => {
                 servers.clear();
-                miss.resolve(target, kind, Leads::hiding_address(hides_address))
-                    .await
+                let leads = Leads::hiding_address(hides_address);
+                miss.resolve(target, kind, leads).await
             }
         };
         (outcome, settled) = (splice(outcome, &targets[index..], tail), index + 1);

@@ -30,8 +30,9 @@ impl Forwards {
 
     pub(super) fn add(&mut self, rules: &[Rule], listening: &[SocketAddr]) -> Result<()> {
         let (new, added) = (table(rules, listening)?, &mut self.added);
+        let fits = added.len() + new.len() <= MAX_ADDED;
         ensure!(
-            added.len() + new.len() <= MAX_ADDED,
+            fits,
             "at most {MAX_ADDED} suffixes can be added; remove some"
         );
         added.extend(new);
@@ -52,10 +53,8 @@ impl Forwards {
     pub(super) fn list(&self) -> Vec<(String, SocketAddr)> {
         let mut all = self.configured.clone();
         all.extend(self.added.clone());
-        let rules = all
-            .into_iter()
-            .flat_map(|(suffix, servers)| repeat(name_to_text(&suffix)).zip(servers));
-        rules.collect()
+        let rules = |(suffix, servers)| repeat(name_to_text(&suffix)).zip(servers);
+        all.into_iter().flat_map(rules).collect()
     }
 
     /// The servers of the longest suffix of `name`.

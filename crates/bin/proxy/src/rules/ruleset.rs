@@ -125,7 +125,8 @@ impl Ruleset {
         let blocked = |block| Some(Outcome::blocked(Route::Local, name, block));
         let own = self.own.rule_on(name);
         if let Some((ruled, Role::Block)) = own.filter(|_| blocking != Blocking::Off) {
-            return blocked(Block::own(format!("block {}", host_text(ruled))));
+            let rule = format!("block {}", host_text(ruled));
+            return blocked(Block::new(rule, "your own rules".into(), None));
         }
         let listed = || match blocking {
             Blocking::On(profile) => match self.ruling(name, profile)? {

@@ -71,11 +71,10 @@ impl<R: Read> Read for Abridged<R> {
         for byte in &mut buffer[..count] {
             *byte = self.pass(*byte);
         }
-        match self.depth <= MAX_DEPTH {
-            true => Ok(count),
-            false => Err(io::Error::other(format!(
-                "it nests deeper than the limit of {MAX_DEPTH}"
-            ))),
+        if self.depth > MAX_DEPTH {
+            let problem = format!("it nests deeper than the limit of {MAX_DEPTH}");
+            return Err(io::Error::other(problem));
         }
+        Ok(count)
     }
 }

@@ -101,9 +101,8 @@ fn each_entry<'de, D: Deserializer<'de>, R: Requests>(entries: D) -> Result<R, D
                     self.0.request(entry.pageref, entry.started_date_time, host);
                 }
             }
-            Err(Error::custom(format_args!(
-                "it has more than the limit of {MAX_REQUESTS} requests"
-            )))
+            let problem = format!("it has more than the limit of {MAX_REQUESTS} requests");
+            Err(Error::custom(problem))
         }
     }
     entries.deserialize_seq(Entries(R::default()))
@@ -130,18 +129,15 @@ fn explain(error: serde_json::Error, lines_above: usize) -> anyhow::Error {
     if error.is_io() {
         return std::io::Error::from(error).into();
     }
-    let place = format!(
-        "line {}, column {}",
-        lines_above + error.line(),
-        error.column()
-    );
+    let (line, column) = (lines_above + error.line(), error.column());
     let message = error.to_string();
     let (reason, _) = message.rsplit_once(" at line ").unwrap_or((&message, ""));
     let problem = match error.is_eof() {
         true => "the HAR file is cut short".into(),
         false => format!("this is not a well-formed HAR file ({reason:.REASON_CHARS$})"),
     };
-    anyhow!("{place}: {problem}; export it again from the browser's network panel")
+    let advice = "export it again from the browser's network panel";
+    anyhow!("line {line}, column {column}: {problem}; {advice}")
 }
 
 #[cfg(test)]

@@ -151,11 +151,8 @@ impl Journal {
             }
         }
         let (existed, original) = (is_there(path), original_of(path));
-        ensure!(
-            !is_there(&original),
-            "{} is in the way; move it elsewhere",
-            original.display()
-        );
+        let (is_free, original) = (!is_there(&original), original.display());
+        ensure!(is_free, "{original} is in the way; move it elsewhere");
         self.add(Undo::Restore(Replaced {
             path: path.into(),
             existed,
@@ -279,6 +276,15 @@ mod tests {
             Journal::open(&folder).unwrap().unwind(|_| {}).unwrap();
             assert_eq!(listing(root.path()), before, "cut after {cut}");
         }
+    }
+
+    #[test]
+    fn a_stored_journal_keeps_its_form() {
+        let entries = r#"[{"remove_folder":"/a"},{"restore":{"path":"/a/b","existed":true,"written":[[7]]}}]"#;
+        let read = parse(format!(r#"{{"version":1,"entries":{entries}}}"#).as_bytes()).unwrap();
+        let shown = Vec::from_iter(read.iter().map(Undo::to_string));
+        assert_eq!(shown, ["remove /a", "put back /a/b"]);
+        assert_eq!(serde_json::to_string(&read).unwrap(), entries);
     }
 
     #[test]

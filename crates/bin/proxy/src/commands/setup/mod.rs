@@ -145,7 +145,7 @@ fn what_a_miss_reveals(on_miss: OnMiss) -> String {
 }
 
 fn write(files: Service, is_dry_run: bool) -> Result<()> {
-    let configuration = files.configuration.0.display().to_string();
+    let file = files.configuration.0.display().to_string();
     for (path, text) in files.token.into_iter().chain([files.configuration]) {
         if is_dry_run {
             print(format_args!("would write {}\n", path.display()))?;
@@ -157,7 +157,7 @@ fn write(files: Service, is_dry_run: bool) -> Result<()> {
         print(format_args!("wrote {}\n", path.display()))?;
     }
     print(format_args!(
-        "Start the proxy with: {PROGRAM} --config {configuration}\n"
+        "Start the proxy with: {PROGRAM} --config {file}\n"
     ))
 }
 
