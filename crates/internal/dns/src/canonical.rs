@@ -3,18 +3,13 @@
 use std::collections::BTreeMap;
 
 use hickory_proto::rr::Record;
-use hickory_proto::serialize::binary::{BinEncodable, BinEncoder, NameEncoding};
+use hickory_proto::serialize::binary::BinEncodable;
 
-use crate::message::embedded_names;
+use crate::message::{embedded_names, uncompressed};
 
 /// The canonical form of a name, or of anything else that hickory knows (§6.2).
 pub fn bytes(value: &impl BinEncodable) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let mut encoder = BinEncoder::new(&mut bytes);
-    encoder.set_canonical_form(true);
-    encoder.set_name_encoding(NameEncoding::Uncompressed);
-    value.emit(&mut encoder).ok()?;
-    Some(bytes)
+    uncompressed(value, true)
 }
 
 /// The canonical form of a record's data, whatever its type.
@@ -37,4 +32,16 @@ pub fn type_bitmap(kinds: impl IntoIterator<Item = u16>) -> Vec<u8> {
     }
     let framed = |(window, bits): (u8, Vec<u8>)| [window, bits.len() as u8].into_iter().chain(bits);
     windows.into_iter().flat_map(framed).collect()
+}
+
+/// A set of class IN as a signature covers it (§3.1.8.1), given its parts in canonical form.
+pub fn set(owner: &[u8], kind: u16, ttl: u32, data: &[Vec<u8>]) -> Option<Vec<u8>> {
+    let head = [owner, &kind.to_be_bytes(), &[0, 1], &ttl.to_be_bytes()].concat();
+    let mut bytes = Vec::new();
+    for data in data {
+        bytes.extend(&head);
+        bytes.extend(u16::try_from(data.len()).ok()?.to_be_bytes());
+        bytes.extend(data);
+    }
+    Some(bytes)
 }

@@ -113,21 +113,15 @@ pub fn record_data(kind: RecordType, raw: &[u8]) -> RData {
 fn read_data(decoder: &mut BinDecoder<'_>, kind: RecordType, raw: &[u8]) -> RData {
     use RecordType::*;
     if let Some(layout) = embedded_names(kind) {
-        return opaque(
-            kind,
-            decompress(decoder, layout, raw.len())
-                .as_deref()
-                .unwrap_or(raw),
-        );
+        let whole = decompress(decoder, layout, raw.len());
+        return opaque(kind, whole.as_deref().unwrap_or(raw));
     }
-    let parsed = u16::try_from(raw.len())
-        .ok()
-        .filter(|&length| length > 0)
-        .and_then(|length| RData::read(decoder, kind, Restrict::new(length)).ok());
+    let length = u16::try_from(raw.len()).ok().filter(|&length| length > 0);
+    let parsed = length.and_then(|length| RData::read(decoder, kind, Restrict::new(length)).ok());
     match (kind, parsed) {
         (OPT, None) => RData::OPT(self::OPT::default()),
         (A | AAAA | CNAME | MX | NAPTR | NS | OPT | PTR | RRSIG | SOA | SRV, Some(data)) => data,
-        (_, Some(data)) if uncompressed(&data).as_deref() == Some(raw) => data,
+        (_, Some(data)) if uncompressed(&data, false).as_deref() == Some(raw) => data,
         _ => opaque(kind, raw),
     }
 }
@@ -138,9 +132,10 @@ fn opaque(code: RecordType, raw: &[u8]) -> RData {
     RData::Unknown { code, rdata }
 }
 
-fn uncompressed(value: &impl BinEncodable) -> Option<Vec<u8>> {
+pub(crate) fn uncompressed(value: &impl BinEncodable, is_canonical: bool) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     let mut encoder = BinEncoder::new(&mut bytes);
+    encoder.set_canonical_form(is_canonical);
     encoder.set_name_encoding(NameEncoding::Uncompressed);
     value.emit(&mut encoder).ok()?;
     Some(bytes)
@@ -166,7 +161,7 @@ fn decompress(
     let end = decoder.index() + length;
     let mut data = decoder.read_vec(fixed).ok()?.unverified();
     for _ in 0..names {
-        data.extend(uncompressed(&Name::read(decoder).ok()?)?);
+        data.extend(uncompressed(&Name::read(decoder).ok()?, false)?);
     }
     (decoder.index() == end).then_some(data)
 }
@@ -191,13 +186,9 @@ pub fn encode_padded(query: &Message) -> Result<Vec<u8>, Error> {
 
 /// Whether `reply` is a response to `query`'s question. It does not compare ids.
 fn answers(reply: &Message, query: &Message) -> bool {
+    let is_error = ![ResponseCode::NoError, ResponseCode::NXDomain].contains(&reply.response_code);
     // A server that could not read the query cannot repeat its question.
-    let bare_error = reply.queries.is_empty()
-        && (reply.truncation
-            || !matches!(
-                reply.response_code,
-                ResponseCode::NoError | ResponseCode::NXDomain
-            ));
+    let bare_error = reply.queries.is_empty() && (reply.truncation || is_error);
     reply.message_type == MessageType::Response
         && reply.op_code == query.op_code
         && (bare_error || reply.queries == query.queries)
@@ -216,10 +207,8 @@ pub fn rejects_edns(reply: &Message) -> bool {
 
 /// Reads the reply to `query` from a channel that carries nothing else.
 pub fn decode_reply(bytes: &[u8], query: &Message) -> Result<Message, Error> {
-    let reply = decode(bytes)?;
-    answers(&reply, query)
-        .then_some(reply)
-        .ok_or(Error::Mismatch)
+    let reply = Some(decode(bytes)?).filter(|reply| answers(reply, query));
+    reply.ok_or(Error::Mismatch)
 }
 
 /// The names that `name` leads to, in order and in lower case.
@@ -227,17 +216,13 @@ pub fn alias_targets(response: &Message, name: &Name) -> Vec<Name> {
     /// More than any resolver follows.
     const MAX_ALIASES: usize = 32;
     let target = |owner: &Name| {
-        response
-            .answers
-            .iter()
-            .find_map(|record| match &record.data {
-                RData::CNAME(target) if record.name == *owner => Some(target.to_lowercase()),
-                _ => None,
-            })
+        let mut records = response.answers.iter();
+        records.find_map(|record| match &record.data {
+            RData::CNAME(target) if record.name == *owner => Some(target.to_lowercase()),
+            _ => None,
+        })
     };
-    std::iter::successors(target(name), target)
-        .take(MAX_ALIASES)
-        .collect()
+    Vec::from_iter(std::iter::successors(target(name), target).take(MAX_ALIASES))
 }
 
 /// Gives an encoded message another id.

@@ -75,18 +75,14 @@ impl<'a> Packet<'a> {
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let mut packet = Self::header(bytes)?;
         let mut rest = &bytes[HEADER_BYTES..];
-        match packet.word(2) {
-            0 => {}
-            1 => {
-                packet.question =
-                    rest.split_off(..name_length(rest, false)? + QUESTION_TAIL_BYTES)?
-            }
+        let length = match packet.word(2) {
+            0 => 0,
+            1 => name_length(rest, false)? + QUESTION_TAIL_BYTES,
             _ => return None,
-        }
-        for _ in 0..(3..6)
-            .map(|count| u32::from(packet.word(count)))
-            .sum::<u32>()
-        {
+        };
+        packet.question = rest.split_off(..length)?;
+        let records: u32 = (3..6).map(|count| u32::from(packet.word(count))).sum();
+        for _ in 0..records {
             rest.split_off(..name_length(rest, true)?)?;
             let fields = rest.split_off(..FIELDS_BYTES)?;
             let data = rest.split_off(..number(fields, 8)?.into())?;

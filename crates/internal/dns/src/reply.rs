@@ -69,12 +69,9 @@ struct Sections {
 impl Encoded {
     /// `None` if it is too large for a DNS message.
     pub fn new(name: &Name, kind: RecordType, response: &Message) -> Option<Self> {
+        use RecordType::{NSEC, NSEC3, RRSIG};
         let is_plain = |record: &Record| {
-            record.record_type() == kind
-                || !matches!(
-                    record.record_type(),
-                    RecordType::RRSIG | RecordType::NSEC | RecordType::NSEC3
-                )
+            record.record_type() == kind || !matches!(record.record_type(), RRSIG | NSEC | NSEC3)
         };
         let records = || response.answers.iter().chain(&response.authorities);
         let query = Query::query(name.clone(), kind);
@@ -82,14 +79,11 @@ impl Encoded {
             true => None,
             false => Some(Sections::new(&query, response, |_| true)?),
         };
+        let least_ttl = records().map(|record| record.ttl).min();
         Some(Self {
             code: response.response_code,
             secure: response.authentic_data,
-            ttl: records()
-                .map(|record| record.ttl)
-                .min()
-                .unwrap_or(0)
-                .min(MAX_TTL),
+            ttl: least_ttl.unwrap_or(0).min(MAX_TTL),
             plain: Sections::new(&query, response, is_plain)?,
             signed,
         })
@@ -97,10 +91,8 @@ impl Encoded {
 
     /// The memory that it points to.
     pub fn heap_bytes(&self) -> usize {
-        let sections = [&self.plain].into_iter().chain(&self.signed);
-        sections
-            .map(|sections| sections.bytes.len() + size_of_val(&*sections.ttl_offsets))
-            .sum()
+        let size = |it: &Sections| it.bytes.len() + size_of_val(&*it.ttl_offsets);
+        size(&self.plain) + self.signed.as_ref().map_or(0, size)
     }
 }
 
@@ -109,8 +101,8 @@ impl Sections {
         let mut message = Message::response(0, OpCode::Query);
         message.add_query(query.clone());
         let kept = |section: &[Record]| section.iter().filter(|it| keep(it)).cloned().collect();
-        (message.answers, message.authorities) =
-            (kept(&response.answers), kept(&response.authorities));
+        message.answers = kept(&response.answers);
+        message.authorities = kept(&response.authorities);
         let counts = [
             message.answers.len().try_into().ok()?,
             message.authorities.len().try_into().ok()?,
@@ -182,16 +174,13 @@ impl<'a> Reply<'a> {
         let dnssec = edns.is_some_and(|edns| edns.dnssec_ok);
         let signed = answer.signed.as_ref().filter(|_| dnssec);
         let sections = signed.unwrap_or(&answer.plain);
+        let payload = edns.map_or(0, |edns| edns.payload);
         let limit = match self.protocol {
-            Protocol::Udp => edns
-                .map_or(0, |edns| edns.payload)
-                .clamp(MIN_PAYLOAD, UDP_PAYLOAD)
-                .into(),
+            Protocol::Udp => payload.clamp(MIN_PAYLOAD, UDP_PAYLOAD).into(),
             _ => MAX_BYTES,
         };
-        let opt = edns.map_or(0, |_| {
-            OPT_BYTES + note.map_or(0, |note| OPTION_HEADER_BYTES + 2 + note.text.len())
-        });
+        let note_bytes = note.map_or(0, |note| OPTION_HEADER_BYTES + 2 + note.text.len());
+        let opt = edns.map_or(0, |_| OPT_BYTES + note_bytes);
         if HEADER_BYTES + self.query.question().len() + sections.bytes.len() + opt > limit {
             return self.truncated(answer.code);
         }

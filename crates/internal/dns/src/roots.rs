@@ -9,33 +9,20 @@ use hickory_proto::rr::{Name, RData, Record};
 use crate::zonefile::Reader;
 
 /// The addresses of a.root-servers.net to m.root-servers.net, as IANA publishes them.
-const PUBLIC_ROOT: [&str; 26] = [
-    "198.41.0.4",
-    "2001:503:ba3e::2:30",
-    "170.247.170.2",
-    "2801:1b8:10::b",
-    "192.33.4.12",
-    "2001:500:2::c",
-    "199.7.91.13",
-    "2001:500:2d::d",
-    "192.203.230.10",
-    "2001:500:a8::e",
-    "192.5.5.241",
-    "2001:500:2f::f",
-    "192.112.36.4",
-    "2001:500:12::d0d",
-    "198.97.190.53",
-    "2001:500:1::53",
-    "192.36.148.17",
-    "2001:7fe::53",
-    "192.58.128.30",
-    "2001:503:c27::2:30",
-    "193.0.14.129",
-    "2001:7fd::1",
-    "199.7.83.42",
-    "2001:500:9f::42",
-    "202.12.27.33",
-    "2001:dc3::35",
+const PUBLIC_ROOT: [[&str; 2]; 13] = [
+    ["198.41.0.4", "2001:503:ba3e::2:30"],
+    ["170.247.170.2", "2801:1b8:10::b"],
+    ["192.33.4.12", "2001:500:2::c"],
+    ["199.7.91.13", "2001:500:2d::d"],
+    ["192.203.230.10", "2001:500:a8::e"],
+    ["192.5.5.241", "2001:500:2f::f"],
+    ["192.112.36.4", "2001:500:12::d0d"],
+    ["198.97.190.53", "2001:500:1::53"],
+    ["192.36.148.17", "2001:7fe::53"],
+    ["192.58.128.30", "2001:503:c27::2:30"],
+    ["193.0.14.129", "2001:7fd::1"],
+    ["199.7.83.42", "2001:500:9f::42"],
+    ["202.12.27.33", "2001:dc3::35"],
 ];
 
 /// KSK-2017 and KSK-2024, as IANA publishes them.
@@ -68,16 +55,13 @@ pub struct RootHints {
 impl RootHints {
     /// The addresses that `records` give for the root's name servers, if they give any.
     pub fn among(records: &[Record]) -> Option<Self> {
-        let hosts: HashSet<_> = records
-            .iter()
-            .filter_map(|record| match &record.data {
-                RData::NS(host) if record.name.is_root() => Some(&host.0),
-                _ => None,
-            })
-            .collect();
-        let glue = records
-            .iter()
-            .filter(|record| hosts.is_empty() || hosts.contains(&record.name));
+        let hosts = records.iter().filter_map(|record| match &record.data {
+            RData::NS(host) if record.name.is_root() => Some(&host.0),
+            _ => None,
+        });
+        let hosts: HashSet<_> = hosts.collect();
+        let is_glue = |record: &&Record| hosts.is_empty() || hosts.contains(&record.name);
+        let glue = records.iter().filter(is_glue);
         let (addresses, hosts): (Vec<_>, HashSet<_>) = glue
             .filter_map(|record| Some((record.data.ip_addr()?, record.name.clone())))
             .unzip();
@@ -89,8 +73,9 @@ impl RootHints {
 impl Default for RootHints {
     fn default() -> Self {
         let host = |letter| Name::from_ascii(format!("{letter}.root-servers.net."));
+        let addresses = PUBLIC_ROOT.as_flattened().iter();
         Self {
-            addresses: PUBLIC_ROOT.iter().flat_map(|it| it.parse()).collect(),
+            addresses: addresses.flat_map(|it| it.parse()).collect(),
             hosts: ('a'..='m').flat_map(host).collect(),
         }
     }

@@ -1,6 +1,7 @@
 //! Names, types and records as people write them (RFC 1035 §5.1).
 
 use std::fmt::Write;
+use std::mem::take;
 
 use data_encoding::HEXLOWER;
 use hickory_proto::rr::domain::Label;
@@ -78,10 +79,7 @@ pub(crate) fn parse_relative(text: &[u8], origin: Option<&Name>) -> Result<Name,
     let (mut labels, mut label, mut international) = (Vec::new(), Vec::new(), false);
     for character in Unescaped(text) {
         match character.ok_or(NameError::Escape)? {
-            (b'.', false) => labels.push(finish(
-                &std::mem::take(&mut label),
-                std::mem::take(&mut international),
-            )?),
+            (b'.', false) => labels.push(finish(&take(&mut label), take(&mut international))?),
             (..=b' ' | 0x7f, false) => return Err(NameError::Character),
             (byte, escaped) => {
                 international |= !escaped && !byte.is_ascii();
@@ -93,13 +91,11 @@ pub(crate) fn parse_relative(text: &[u8], origin: Option<&Name>) -> Result<Name,
     if relative {
         labels.push(finish(&label, international)?);
     }
-    let name = Name::from_labels(labels).map_err(|_| NameError::TooLong)?;
-    match relative {
-        true => name
-            .append_name(origin.ok_or(NameError::NoOrigin)?)
-            .map_err(|_| NameError::TooLong),
-        false => Ok(name),
+    let mut name = Name::from_labels(labels);
+    if relative && let Ok(head) = name {
+        name = head.append_name(origin.ok_or(NameError::NoOrigin)?);
     }
+    name.map_err(|_| NameError::TooLong)
 }
 
 fn finish(label: &[u8], international: bool) -> Result<Label, NameError> {
@@ -122,17 +118,10 @@ impl Iterator for Unescaped<'_> {
     fn next(&mut self) -> Option<Self::Item> {
         let (item, rest) = match self.0 {
             [] => return None,
-            [
-                b'\\',
-                a @ b'0'..=b'9',
-                b @ b'0'..=b'9',
-                c @ b'0'..=b'9',
-                rest @ ..,
-            ] => {
-                let value = [a, b, c]
-                    .iter()
-                    .fold(0, |value, &digit| 10 * value + u16::from(digit - b'0'));
-                (u8::try_from(value).ok().map(|byte| (byte, true)), rest)
+            [b'\\', a, b, c, rest @ ..] if [a, b, c].into_iter().all(u8::is_ascii_digit) => {
+                let [a, b, c] = [a, b, c].map(|digit| u16::from(digit - b'0'));
+                let byte = u8::try_from(100 * a + 10 * b + c).ok();
+                (byte.map(|byte| (byte, true)), rest)
             }
             [b'\\'] | [b'\\', b'0'..=b'9', ..] => (None, &[][..]),
             [b'\\', byte, rest @ ..] => (Some((*byte, true)), rest),
@@ -158,37 +147,22 @@ pub fn name_to_text(name: &Name) -> String {
         }
         text.push('.');
     }
-    if text.is_empty() {
-        ".".to_owned()
-    } else {
-        text
-    }
+    if text.is_empty() { ".".into() } else { text }
 }
 
 /// Reads a type's mnemonic, in any case, or `TYPE` and its number.
 pub fn parse_type(text: &str) -> Option<RecordType> {
     let text = text.to_ascii_uppercase();
-    let other = || {
-        OTHER_TYPES
-            .iter()
-            .find(|(name, _)| *name == text)
-            .map(|&(_, code)| code)
-    };
-    text.parse().ok().or_else(|| {
-        other()
-            .or_else(|| text.strip_prefix("TYPE")?.parse().ok())
-            .map(RecordType::from)
-    })
+    let other = OTHER_TYPES.iter().find(|(name, _)| *name == text);
+    let number = || text.strip_prefix("TYPE")?.parse().ok();
+    let code = other.map(|&(_, code)| code).or_else(number);
+    text.parse().ok().or(code.map(RecordType::from))
 }
 
 /// Writes a type so that [`parse_type`] reads it back.
 pub fn type_to_text(kind: RecordType) -> String {
-    match (
-        kind,
-        OTHER_TYPES
-            .iter()
-            .find(|&&(_, code)| code == u16::from(kind)),
-    ) {
+    let other = OTHER_TYPES.iter().find(|it| it.1 == u16::from(kind));
+    match (kind, other) {
         (_, Some((name, _))) => (*name).to_owned(),
         (RecordType::Unknown(code), _) => format!("TYPE{code}"),
         _ => kind.to_string(),

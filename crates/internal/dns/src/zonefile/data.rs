@@ -1,5 +1,6 @@
 //! A record's data, from words to wire form.
 
+use std::iter::from_fn;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::UNIX_EPOCH;
 
@@ -100,13 +101,13 @@ impl Fields<'_> {
                 return Err(format!("the data has {} bytes, not {length}", wire.len()));
             }
         } else {
-            let unknown = || {
-                format!(
-                    "write the data of {} as \\# LENGTH HEX (RFC 3597)",
-                    type_to_text(kind)
-                )
+            let Some(layout) = layout(kind) else {
+                let kind = type_to_text(kind);
+                return Err(format!(
+                    "write the data of {kind} as \\# LENGTH HEX (RFC 3597)"
+                ));
             };
-            for &field in layout(kind).ok_or_else(unknown)? {
+            for &field in layout {
                 self.field(field, &mut wire)?;
             }
         }
@@ -124,16 +125,7 @@ impl Fields<'_> {
             Field::U32 => wire.extend(self.parse::<u32>("a 32-bit number")?.to_be_bytes()),
             Field::Seconds => wire.extend(self.seconds()?.to_be_bytes()),
             Field::Date => wire.extend(self.take("a date as YYYYMMDDHHMMSS", date)?.to_be_bytes()),
-            Field::Algorithm => wire.push(self.take("an algorithm", |text| {
-                text.parse().ok().or_else(|| {
-                    Some(
-                        ALGORITHMS
-                            .iter()
-                            .find(|(name, _)| name.eq_ignore_ascii_case(text))?
-                            .1,
-                    )
-                })
-            })?),
+            Field::Algorithm => wire.push(self.take("an algorithm", algorithm)?),
             Field::V4 => wire.extend(self.parse::<Ipv4Addr>("an IPv4 address")?.octets()),
             Field::V6 => wire.extend(self.parse::<Ipv6Addr>("an IPv6 address")?.octets()),
             Field::Domain => {
@@ -145,23 +137,9 @@ impl Fields<'_> {
             Field::Type => wire.extend(u16::from(self.kind()?).to_be_bytes()),
             Field::Text => counted(&unescape(self.word("a text")?)?, wire)?,
             Field::Tail => wire.extend(unescape(self.word("a text")?)?),
-            Field::Salt => counted(
-                &self.take("a salt in hexadecimal, or -", |text| {
-                    hex(text.trim_start_matches('-').as_bytes())
-                })?,
-                wire,
-            )?,
-            Field::Hash => counted(
-                &self.take("a hash in base32", |text| {
-                    BASE32HEX_NOPAD
-                        .decode(text.to_ascii_uppercase().as_bytes())
-                        .ok()
-                })?,
-                wire,
-            )?,
-            Field::Eui => {
-                wire.extend(self.take("an EUI", |text| hex(text.replace('-', "").as_bytes()))?)
-            }
+            Field::Salt => counted(&self.take("a salt in hexadecimal, or -", salt)?, wire)?,
+            Field::Hash => counted(&self.take("a hash in base32", base32)?, wire)?,
+            Field::Eui => wire.extend(self.take("an EUI", |text| hex(text.replace('-', "")))?),
             Field::Texts => loop {
                 // Long keys are often pasted in one piece; readers join the strings again.
                 let text = unescape(self.word("a text")?)?;
@@ -172,24 +150,35 @@ impl Fields<'_> {
                     break;
                 }
             },
-            Field::Hex => wire.extend(hex(&self.rest()?).ok_or("the data is not hexadecimal")?),
+            Field::Hex => wire.extend(hex(self.rest()?).ok_or("the data is not hexadecimal")?),
             Field::Base64 => wire.extend(base64(&self.rest()?).ok_or("the data is not base64")?),
-            Field::Bitmap => self.bitmap(wire)?,
+            Field::Bitmap => {
+                let kinds = from_fn(|| (!self.is_empty()).then(|| self.kind().map(u16::from)));
+                wire.extend(type_bitmap(kinds.collect::<Result<Vec<_>, _>>()?));
+            }
             Field::Parameters => super::service::parameters(self, wire)?,
             Field::Location => super::location::location(self, wire)?,
         }
         Ok(())
     }
-
-    fn bitmap(&mut self, wire: &mut Vec<u8>) -> Result<(), String> {
-        let kinds = std::iter::from_fn(|| (!self.is_empty()).then(|| self.kind().map(u16::from)));
-        wire.extend(type_bitmap(kinds.collect::<Result<Vec<_>, _>>()?));
-        Ok(())
-    }
 }
 
-fn hex(text: &[u8]) -> Option<Vec<u8>> {
-    HEXLOWER_PERMISSIVE.decode(text).ok()
+fn algorithm(text: &str) -> Option<u8> {
+    let named = ALGORITHMS.iter().find(|it| it.0.eq_ignore_ascii_case(text));
+    text.parse().ok().or(named.map(|&(_, number)| number))
+}
+
+fn hex(text: impl AsRef<[u8]>) -> Option<Vec<u8>> {
+    HEXLOWER_PERMISSIVE.decode(text.as_ref()).ok()
+}
+
+fn salt(text: &str) -> Option<Vec<u8>> {
+    hex(text.trim_start_matches('-'))
+}
+
+fn base32(text: &str) -> Option<Vec<u8>> {
+    let text = text.to_ascii_uppercase();
+    BASE32HEX_NOPAD.decode(text.as_bytes()).ok()
 }
 
 /// RFC 4034 §3.2: fourteen digits are a date, fewer are seconds.

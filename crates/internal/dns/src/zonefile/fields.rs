@@ -33,10 +33,8 @@ impl<'a> Fields<'a> {
     }
 
     pub(super) fn word(&mut self, what: &str) -> Result<&'a [u8], String> {
-        self.words
-            .split_off_first()
-            .map(Vec::as_slice)
-            .ok_or_else(|| format!("{what} is missing"))
+        let word = self.words.split_off_first();
+        Ok(word.ok_or_else(|| format!("{what} is missing"))?)
     }
 
     pub(super) fn take<T>(
@@ -45,14 +43,8 @@ impl<'a> Fields<'a> {
         read: impl FnOnce(&'a str) -> Option<T>,
     ) -> Result<T, String> {
         let word = self.word(what)?;
-        str::from_utf8(word)
-            .ok()
-            .and_then(read)
-            .ok_or_else(|| format!("{} is not {what}", shown(word)))
-    }
-
-    pub(super) fn text(&mut self, what: &str) -> Result<&'a str, String> {
-        self.take(what, Some)
+        let value = str::from_utf8(word).ok().and_then(read);
+        value.ok_or_else(|| format!("{} is not {what}", shown(word)))
     }
 
     pub(super) fn parse<T: FromStr>(&mut self, what: &str) -> Result<T, String> {
@@ -60,13 +52,12 @@ impl<'a> Fields<'a> {
     }
 
     pub(super) fn name(&mut self) -> Result<Name, String> {
-        match self.word("a name")? {
-            b"@" => self
-                .origin
-                .cloned()
-                .ok_or_else(|| "@ stands for the origin, but no $ORIGIN comes before it".into()),
-            word => parse_relative(word, self.origin)
-                .map_err(|error| format!("{}: {error}", shown(word))),
+        match (self.word("a name")?, self.origin) {
+            (b"@", Some(origin)) => Ok(origin.clone()),
+            (b"@", None) => Err("@ stands for the origin, but no $ORIGIN comes before it".into()),
+            (word, origin) => {
+                parse_relative(word, origin).map_err(|it| format!("{}: {it}", shown(word)))
+            }
         }
     }
 
@@ -90,27 +81,20 @@ pub(super) fn shown(word: &[u8]) -> String {
 }
 
 pub(super) fn counted(bytes: &[u8], wire: &mut Vec<u8>) -> Result<(), String> {
-    wire.push(
-        bytes
-            .len()
-            .try_into()
-            .map_err(|_| "a text is longer than 255 bytes")?,
-    );
+    let length = u8::try_from(bytes.len());
+    wire.push(length.map_err(|_| "a text is longer than 255 bytes")?);
     wire.extend(bytes);
     Ok(())
 }
 
 pub(super) fn unescape(word: &[u8]) -> Result<Vec<u8>, String> {
-    let bytes = Unescaped(word).map(|character| character.map(|(byte, _)| byte));
-    bytes
-        .collect::<Option<_>>()
-        .ok_or_else(|| format!("{} has a broken backslash escape", shown(word)))
+    let bytes: Option<_> = Unescaped(word).map(|it| it.map(|(byte, _)| byte)).collect();
+    bytes.ok_or_else(|| format!("{} has a broken backslash escape", shown(word)))
 }
 
 pub(super) fn base64(text: &[u8]) -> Option<Vec<u8>> {
-    BASE64_NOPAD
-        .decode(str::from_utf8(text).ok()?.trim_end_matches('=').as_bytes())
-        .ok()
+    let text = str::from_utf8(text).ok()?.trim_end_matches('=');
+    BASE64_NOPAD.decode(text.as_bytes()).ok()
 }
 
 fn seconds(text: &str) -> Option<u32> {

@@ -20,7 +20,8 @@ pub(super) struct Statement {
 pub(super) struct Lexer {
     bytes: Peekable<Bytes<Source>>,
     line: usize,
-    entry_line: usize,
+    /// Where the latest entry began.
+    pub(super) entry_line: usize,
 }
 
 impl Lexer {
@@ -30,10 +31,6 @@ impl Lexer {
             line: 1,
             entry_line: 1,
         }
-    }
-
-    pub(super) fn entry_line(&self) -> usize {
-        self.entry_line
     }
 
     pub(super) fn next_entry(&mut self) -> Result<Option<Statement>, String> {
@@ -82,11 +79,8 @@ impl Lexer {
                     match byte {
                         b';' => comment = true,
                         b'(' => open += 1,
-                        b')' => {
-                            open = open
-                                .checked_sub(1)
-                                .ok_or("a parenthesis closes that was not opened")?
-                        }
+                        b')' if open > 0 => open -= 1,
+                        b')' => return Err("a parenthesis closes that was not opened".into()),
                         _ => {}
                     }
                 }
@@ -98,11 +92,7 @@ impl Lexer {
 
     /// The next byte, with any line ending as `\n`.
     fn byte(&mut self) -> Result<Option<u8>, String> {
-        let byte = self
-            .bytes
-            .next()
-            .transpose()
-            .map_err(|error| error.to_string())?;
+        let byte = self.bytes.next().transpose().map_err(|it| it.to_string())?;
         if byte == Some(b'\r') {
             self.bytes.next_if(|next| matches!(next, Ok(b'\n')));
         }

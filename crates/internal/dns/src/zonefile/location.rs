@@ -15,12 +15,8 @@ pub(super) fn location(fields: &mut Fields<'_>, wire: &mut Vec<u8>) -> Result<()
     ];
     wire.push(0);
     for default in DEFAULT_PRECISIONS {
-        let length = (if fields.is_empty() {
-            default
-        } else {
-            centimetres(fields)?
-        } as u64)
-            .min(9_000_000_000);
+        let written = (!fields.is_empty()).then(|| centimetres(fields));
+        let length = (written.unwrap_or(Ok(default))? as u64).min(9_000_000_000);
         let exponent = length.checked_ilog10().unwrap_or(0);
         wire.push(((length / 10u64.pow(exponent)) as u8) << 4 | exponent as u8);
     }
@@ -32,11 +28,8 @@ pub(super) fn location(fields: &mut Fields<'_>, wire: &mut Vec<u8>) -> Result<()
 fn angle(fields: &mut Fields<'_>, [positive, negative]: [u8; 2]) -> Result<u32, String> {
     let mut angle = 0.0;
     for unit in [3_600_000.0, 60_000.0, 1000.0] {
-        if fields
-            .peek()
-            .is_some_and(|word| word.first().is_some_and(u8::is_ascii_digit))
-        {
-            angle += unit * fields.take("an angle", |text| text.parse::<f64>().ok())?;
+        if let Some([b'0'..=b'9', ..]) = fields.peek() {
+            angle += unit * fields.parse::<f64>("an angle")?;
         }
     }
     let sign = fields.take("a compass direction", |text| {

@@ -10,9 +10,8 @@ mod location;
 mod service;
 mod shape;
 
-use std::io::Cursor;
+use std::io::{self, Cursor};
 use std::path::{Path, PathBuf};
-use std::{fmt, io};
 
 use hickory_proto::rr::{Name, RData, Record};
 
@@ -33,19 +32,10 @@ pub type Opener = fn(&Path) -> io::Result<Source>;
 
 /// What is wrong with a master file, and where.
 #[derive(Debug, thiserror::Error)]
+#[error("{place}: {problem}")]
 pub struct Error {
-    path: PathBuf,
-    line: Option<usize>,
+    place: String,
     problem: String,
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(f, "{}, line {line}: {}", self.path.display(), self.problem),
-            None => write!(f, "{}: {}", self.path.display(), self.problem),
-        }
-    }
 }
 
 /// The records of a master file, one at a time. It ends at the first error.
@@ -69,8 +59,7 @@ impl Reader {
     /// Reads the file at `path`, and those that it includes, which are relative to it, with `open`.
     pub fn open(path: &Path, open: Opener) -> Result<Self, Error> {
         let source = open(path).map_err(|error| Error {
-            path: path.to_owned(),
-            line: None,
+            place: path.display().to_string(),
             problem: error.to_string(),
         })?;
         Ok(Self::new(path, source, open))
@@ -79,9 +68,8 @@ impl Reader {
     /// Reads a text, in which `$INCLUDE` is refused.
     pub fn from_text(text: &str) -> Self {
         let source = Box::new(Cursor::new(text.to_owned()));
-        Self::new(Path::new("text"), source, |_| {
-            Err(io::ErrorKind::Unsupported.into())
-        })
+        let refuse: Opener = |_| Err(io::ErrorKind::Unsupported.into());
+        Self::new(Path::new("text"), source, refuse)
     }
 
     fn new(path: &Path, source: Source, open: Opener) -> Self {
@@ -111,10 +99,9 @@ impl Reader {
 
     /// An error at the record that was read last.
     pub fn fault(&self, problem: impl Into<String>) -> Error {
-        let input = self.files.last();
+        let place = |it: &Input| format!("{}, line {}", it.path.display(), it.lexer.entry_line);
         Error {
-            path: input.map(|input| input.path.clone()).unwrap_or_default(),
-            line: input.map(|input| input.lexer.entry_line()),
+            place: self.files.last().map(place).unwrap_or_default(),
             problem: problem.into(),
         }
     }
@@ -136,21 +123,22 @@ impl Reader {
         // People leave the final dot off the first origin.
         let origin = input.origin.clone().unwrap_or_else(Name::root);
         let mut fields = Fields::new(&entry.words, Some(&origin));
-        match fields.text("a directive")?.to_ascii_uppercase().as_str() {
+        match fields
+            .take("a directive", Some)?
+            .to_ascii_uppercase()
+            .as_str()
+        {
             "$ORIGIN" => input.origin = Some(fields.name()?),
             "$TTL" => self.default_ttl = Some(fields.seconds()?),
             "$INCLUDE" if depth >= MAX_INCLUDE_DEPTH || self.includes >= MAX_INCLUDES => {
                 return Err("too many $INCLUDEs; does a file include itself?".into());
             }
             "$INCLUDE" => {
-                let path = input
-                    .path
-                    .with_file_name("")
-                    .join(fields.text("a file name")?);
-                let origin = if fields.is_empty() {
-                    input.origin.clone()
-                } else {
-                    Some(fields.name()?)
+                let name = fields.take("a file name", Some)?;
+                let path = input.path.with_file_name("").join(name);
+                let origin = match fields.is_empty() {
+                    true => input.origin.clone(),
+                    false => Some(fields.name()?),
                 };
                 let source = (self.open)(&path)
                     .map_err(|error| format!("cannot include {path:?}: {error}"))?;
@@ -186,7 +174,7 @@ impl Reader {
             match word {
                 [b'0'..=b'9', ..] if ttl.is_none() => ttl = Some(fields.seconds()?),
                 _ if word.eq_ignore_ascii_case(b"IN") || word.eq_ignore_ascii_case(b"CLASS1") => {
-                    fields.text("a class").map(drop)?
+                    fields.word("a class").map(drop)?
                 }
                 _ => break,
             }
@@ -199,13 +187,8 @@ impl Reader {
         };
         self.last_ttl = ttl.or(self.last_ttl).or(minimum);
         input.owner = Some(owner.clone());
-        Ok(Record::from_rdata(
-            owner,
-            ttl.or(self.default_ttl)
-                .or(self.last_ttl)
-                .unwrap_or(DEFAULT_TTL),
-            data,
-        ))
+        let ttl = ttl.or(self.default_ttl).or(self.last_ttl);
+        Ok(Record::from_rdata(owner, ttl.unwrap_or(DEFAULT_TTL), data))
     }
 }
 
@@ -213,12 +196,7 @@ impl Iterator for Reader {
     type Item = Result<Record, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.read()
-            .map_err(|problem| {
-                let error = self.fault(problem);
-                self.files.clear();
-                error
-            })
-            .transpose()
+        let record = self.read().map_err(|problem| self.fault(problem));
+        record.inspect_err(|_| self.files.clear()).transpose()
     }
 }

@@ -29,12 +29,9 @@ pub(super) fn parameters(fields: &mut Fields<'_>, wire: &mut Vec<u8>) -> Result<
         }
     }
     for (key, value) in parameters {
+        let length = u16::try_from(value.len()).map_err(|_| "a parameter is too long")?;
         wire.extend(key.to_be_bytes());
-        wire.extend(
-            u16::try_from(value.len())
-                .map_err(|_| "a parameter is too long")?
-                .to_be_bytes(),
-        );
+        wire.extend(length.to_be_bytes());
         wire.extend(value);
     }
     Ok(())
@@ -44,7 +41,8 @@ fn parameter(word: &[u8]) -> Option<(u16, Vec<u8>)> {
     let mut halves = word.splitn(2, |&byte| byte == b'=');
     let name = str::from_utf8(halves.next()?).ok()?.to_ascii_lowercase();
     let value = halves.next().unwrap_or_default();
-    let items = || str::from_utf8(value).ok().map(|text| text.split(','));
+    let text = str::from_utf8(value).ok();
+    let items = || text.map(|text| text.split(','));
     let mut wire = Vec::new();
     match name.as_str() {
         "mandatory" => {
@@ -53,23 +51,17 @@ fn parameter(word: &[u8]) -> Option<(u16, Vec<u8>)> {
             wire.extend(keys.into_iter().flat_map(u16::to_be_bytes));
         }
         "alpn" => items()?.try_for_each(|id| counted(id.as_bytes(), &mut wire).ok())?,
-        "port" => wire.extend(
-            str::from_utf8(value)
-                .ok()?
-                .parse::<u16>()
-                .ok()?
-                .to_be_bytes(),
-        ),
-        "ipv4hint" => items()?.try_for_each(|hint| {
-            hint.parse()
-                .ok()
-                .map(|hint: Ipv4Addr| wire.extend(hint.octets()))
-        })?,
-        "ipv6hint" => items()?.try_for_each(|hint| {
-            hint.parse()
-                .ok()
-                .map(|hint: Ipv6Addr| wire.extend(hint.octets()))
-        })?,
+        "port" => wire.extend(text?.parse::<u16>().ok()?.to_be_bytes()),
+        "ipv4hint" => {
+            for hint in items()? {
+                wire.extend(hint.parse::<Ipv4Addr>().ok()?.octets());
+            }
+        }
+        "ipv6hint" => {
+            for hint in items()? {
+                wire.extend(hint.parse::<Ipv6Addr>().ok()?.octets());
+            }
+        }
         "ech" => wire = base64(value)?,
         _ => wire.extend(value),
     }
@@ -77,9 +69,8 @@ fn parameter(word: &[u8]) -> Option<(u16, Vec<u8>)> {
 }
 
 fn key(name: &str) -> Option<u16> {
-    KEYS.iter()
-        .zip(0..)
-        .find(|(key, _)| **key == name)
-        .map(|(_, number)| number)
-        .or_else(|| name.strip_prefix("key")?.parse().ok())
+    match KEYS.iter().position(|&key| key == name) {
+        Some(number) => number.try_into().ok(),
+        None => name.strip_prefix("key")?.parse().ok(),
+    }
 }
