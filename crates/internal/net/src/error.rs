@@ -48,12 +48,6 @@ pub enum Error {
     NotRedirected,
 }
 
-impl From<http::Error> for Error {
-    fn from(error: http::Error) -> Self {
-        Self::Connection(error.into())
-    }
-}
-
 impl From<tokio::time::error::Elapsed> for Error {
     fn from(_: tokio::time::error::Elapsed) -> Self {
         Self::Timeout

@@ -29,13 +29,8 @@ impl DohClient {
         // Servers publish their URL as a template that ends in `{?dns}`, which POST leaves empty.
         let template = path_or(self.client.endpoint(), DOH_PATH);
         let path = template.split_once('{').map_or(template, |(path, _)| path);
-        let reply = post(
-            &self.client,
-            path,
-            DOH_MEDIA_TYPE,
-            body.into(),
-            message::MAX_BYTES,
-        );
+        let limit = message::MAX_BYTES;
+        let reply = post(&self.client, path, DOH_MEDIA_TYPE, body.into(), limit);
         Ok(message::decode_reply(&reply.await?, query)?)
     }
 }

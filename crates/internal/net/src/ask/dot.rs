@@ -12,7 +12,6 @@ use pdns_dns::message;
 use pdns_https::tcp::connect;
 use pdns_https::{Stream, Trust};
 use rustls::pki_types::{CertificateDer, ServerName};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{OnceCell, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
@@ -28,7 +27,8 @@ const MAX_PENDING: usize = 256;
 /// Outlasts a page's lookups and a miss proof, and ends before a NAT forgets the connection.
 const IDLE: Duration = Duration::from_secs(20);
 
-pub(super) type Connection = mpsc::Sender<(Vec<u8>, oneshot::Sender<Bytes>)>;
+type Request = (Vec<u8>, oneshot::Sender<Bytes>);
+pub(super) type Connection = mpsc::Sender<Request>;
 
 /// A server, and the names of which its certificate must hold one, if it is to be checked.
 pub(super) type Peer = (SocketAddr, Option<Arc<[Name]>>);
@@ -55,16 +55,6 @@ impl Pool {
             trust,
             connections: Mutex::default(),
         }
-    }
-
-    pub(super) async fn exchange(&self, server: &Peer, query: Vec<u8>) -> Result<Bytes, Error> {
-        // The server may have closed a kept connection just as the query left.
-        for _ in 0..2 {
-            if let Some(reply) = ask(&self.connection(server).await?, query.clone()).await {
-                return Ok(reply);
-            }
-        }
-        Err(Error::Closed)
     }
 
     pub(super) async fn connection(&self, server: &Peer) -> Result<Connection, Error> {
@@ -124,17 +114,23 @@ pub(super) fn begin(stream: impl Stream) -> Connection {
     connection
 }
 
-/// `None` if the connection ends first.
-pub(super) async fn ask(connection: &Connection, query: Vec<u8>) -> Option<Bytes> {
-    let (sender, reply) = oneshot::channel();
-    connection.send((query, sender)).await.ok()?;
-    reply.await.ok()
+/// Asks on the connection that `connect` gives.
+pub(super) async fn ask<F>(connect: impl Fn() -> F, query: Vec<u8>) -> Result<Bytes, Error>
+where
+    F: Future<Output = Result<Connection, Error>>,
+{
+    // The server may have closed a kept connection just as the query left.
+    for _ in 0..2 {
+        let (connection, (sender, reply)) = (connect().await?, oneshot::channel());
+        let is_sent = connection.send((query.clone(), sender)).await.is_ok();
+        if is_sent && let Ok(reply) = reply.await {
+            return Ok(reply);
+        }
+    }
+    Err(Error::Closed)
 }
 
-async fn drive(
-    mut stream: impl AsyncRead + AsyncWrite + Unpin,
-    mut queries: mpsc::Receiver<(Vec<u8>, oneshot::Sender<Bytes>)>,
-) {
+async fn drive(mut stream: impl Stream, mut queries: mpsc::Receiver<Request>) {
     let mut pending = HashMap::<u16, oneshot::Sender<Bytes>>::new();
     let mut deframer = Deframer::default();
     loop {

@@ -53,9 +53,7 @@ impl FromStr for DotServer {
 impl fmt::Display for DotServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "tls://{}", self.0.host_and_port())?;
-        self.0
-            .address()
-            .map_or(Ok(()), |address| write!(f, "={address}"))
+        self.0.address().map_or(Ok(()), |it| write!(f, "={it}"))
     }
 }
 
@@ -100,14 +98,8 @@ impl DotClient {
 
     /// Asks, padded. The caller sets the deadline.
     pub async fn exchange(&self, query: &Message) -> Result<Message, Error> {
-        let bytes = message::encode_padded(query)?;
-        // The server may have closed a kept connection just as the query left.
-        for _ in 0..2 {
-            if let Some(reply) = dot::ask(&self.connection().await?, bytes.clone()).await {
-                return Ok(message::decode_reply(&reply, query)?);
-            }
-        }
-        Err(Error::Closed)
+        let reply = dot::ask(|| self.connection(), message::encode_padded(query)?).await?;
+        Ok(message::decode_reply(&reply, query)?)
     }
 
     /// Lets the connection go, so that the next query opens a new one.
@@ -128,10 +120,8 @@ impl DotClient {
             _ => *link = Line::Closed,
         }
         let server = self.server.endpoint();
-        let secured = self
-            .handshake
-            .secure(self.dialer.dial(server).await?, server)
-            .await;
+        let stream = self.dialer.dial(server).await?;
+        let secured = self.handshake.secure(stream, server).await;
         if let Err(Error::Unproven(reason)) = &secured {
             *link = Line::Refused(reason.clone(), Instant::now());
         }

@@ -59,13 +59,10 @@ impl Network {
 
     /// Where a packet meant for `server` goes.
     pub fn route(&self, server: SocketAddr) -> Result<SocketAddr, Error> {
-        match self.redirects.is_empty() {
-            true => Ok(server),
-            false => self
-                .redirects
-                .get(&server)
-                .copied()
-                .ok_or(Error::NotRedirected),
+        match self.redirects.get(&server) {
+            Some(&other) => Ok(other),
+            None if self.redirects.is_empty() => Ok(server),
+            None => Err(Error::NotRedirected),
         }
     }
 
@@ -117,9 +114,8 @@ impl Network {
         query: &Message,
         limit: Duration,
     ) -> Result<Message, Error> {
-        let reply = self
-            .tcp_bytes(server, &message::encode(query)?, limit)
-            .await?;
+        let bytes = message::encode(query)?;
+        let reply = self.tcp_bytes(server, &bytes, limit).await?;
         Ok(message::decode_reply(&reply, query)?)
     }
 
@@ -155,9 +151,8 @@ impl Network {
 
     /// Opens a DoT connection for [`Network::tls`] to use, unless there is one.
     pub async fn connect_tls(&self, server: SocketAddr, limit: Duration) -> Result<(), Error> {
-        timeout(limit, self.dot.connection(&(self.route(server)?, None)))
-            .await?
-            .map(drop)
+        let peer = (self.route(server)?, None);
+        timeout(limit, self.dot.connection(&peer)).await?.map(drop)
     }
 
     /// Asks over DoT, padded, on a shared connection. The server is not authenticated (RFC 9539).
@@ -181,7 +176,7 @@ impl Network {
     ) -> Result<Message, Error> {
         let server = (self.route(server)?, hosts.cloned());
         let bytes = message::encode_padded(query)?;
-        let reply = timeout(limit, self.dot.exchange(&server, bytes)).await;
+        let reply = timeout(limit, dot::ask(|| self.dot.connection(&server), bytes)).await;
         if reply.is_err() {
             self.dot.forget(&server);
         }

@@ -193,9 +193,8 @@ impl OdohClient {
         };
         let outcome = self.exchange_under(&key, query).await;
         // A direct fetch now would show the target the address behind the query that it refused.
-        if !(outcome.as_ref().is_err_and(may_mean_a_stale_key)
-            && self.tunnels.load(Ordering::Relaxed))
-        {
+        let may_be_stale = outcome.as_ref().is_err_and(may_mean_a_stale_key);
+        if !may_be_stale || !self.tunnels.load(Ordering::Relaxed) {
             return outcome;
         }
         if !keys.has_changed().unwrap_or(false) {
@@ -216,14 +215,8 @@ impl OdohClient {
         let plaintext = ObliviousDoHMessagePlaintext::new(bytes, padding);
         let (sealed, secret) = odoh_rs::encrypt_query(&plaintext, key, &mut rand::rng())?;
         let sealed = odoh_rs::compose(&sealed)?.freeze();
-        let mut body = post(
-            &self.relay,
-            &self.path,
-            ODOH_HTTP_HEADER,
-            sealed,
-            ODOH_MAX_BYTES,
-        )
-        .await?;
+        let (relay, path) = (&self.relay, &self.path);
+        let mut body = post(relay, path, ODOH_HTTP_HEADER, sealed, ODOH_MAX_BYTES).await?;
         let reply = odoh_rs::decrypt_response(&plaintext, &odoh_rs::parse(&mut body)?, secret)?;
         Ok(message::decode_reply(&reply.into_msg(), query)?)
     }
@@ -257,15 +250,10 @@ impl OdohClient {
     }
 
     async fn dial(&self) -> Result<Visit, Error> {
-        let Self {
-            target,
-            trust,
-            dialer,
-            ..
-        } = self;
+        let (target, dialer) = (&self.target, &self.dialer);
         Ok(match &self.proof {
             Some(proof) => Visit::Proven(proof.secure(dialer.dial(target).await?, target).await?),
-            None => Visit::Ordinary(Connection::open(target, trust, dialer).await?),
+            None => Visit::Ordinary(Connection::open(target, &self.trust, dialer).await?),
         })
     }
 
@@ -304,14 +292,9 @@ fn is_passing(error: &Error) -> bool {
 }
 
 fn max_age(response: &Response<Bytes>) -> Option<Duration> {
-    let directives = response
-        .headers()
-        .get(header::CACHE_CONTROL)?
-        .to_str()
-        .ok()?;
-    let seconds = directives
-        .split(',')
-        .find_map(|part| part.trim().strip_prefix("max-age="))?;
+    let value = response.headers().get(header::CACHE_CONTROL)?;
+    let mut directives = value.to_str().ok()?.split(',');
+    let seconds = directives.find_map(|part| part.trim().strip_prefix("max-age="))?;
     seconds.parse().ok().map(Duration::from_secs)
 }
 

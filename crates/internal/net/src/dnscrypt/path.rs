@@ -122,10 +122,8 @@ impl Path {
         // bytes. These make them ask their own upstream, which minds the TTL.
         let plain = padded(query, rand::random::<[u8; 8]>().into())?;
         let (packet, opener) = seal(certificate, &plain, bytes, &mut rand::rng());
-        let reply = self
-            .send(network, carrier, &packet, |it| opener.open(it))
-            .await?;
-        Ok(message::decode_reply(&reply, query)?)
+        let reply = self.send(network, carrier, &packet, |it| opener.open(it));
+        Ok(message::decode_reply(&reply.await?, query)?)
     }
 
     async fn certificate(
@@ -151,18 +149,12 @@ impl Path {
         packet: &[u8],
         read: impl Fn(&[u8]) -> Option<T>,
     ) -> Result<T, Error> {
-        let (server, port) = (self.server.address.ip(), self.server.address.port());
-        let server = match server {
+        let port = self.server.address.port().to_be_bytes();
+        let server = match self.server.address.ip() {
             IpAddr::V4(address) => address.to_ipv6_mapped(),
             IpAddr::V6(address) => address,
         };
-        let packet = [
-            &RELAY_MAGIC[..],
-            &server.octets(),
-            &port.to_be_bytes(),
-            packet,
-        ]
-        .concat();
+        let packet = [&RELAY_MAGIC[..], &server.octets(), &port, packet].concat();
         match carrier {
             Carrier::Udp => network.udp_bytes(self.relay, &packet, LIMIT, read).await,
             Carrier::Tcp => {

@@ -31,10 +31,8 @@ pub(super) fn seal(
     bytes: usize,
     rng: &mut impl CryptoRng,
 ) -> (Vec<u8>, Opener) {
-    let (secret, server) = (
-        SecretKey::from_bytes(rng.random()),
-        PublicKey::from(certificate.key),
-    );
+    let secret = SecretKey::from_bytes(rng.random());
+    let (own, server) = (secret.public_key(), PublicKey::from(certificate.key));
     let key = match certificate.cipher {
         Cipher::XSalsa20 => SharedKey::XSalsa20(SalsaBox::new(&server, &secret)),
         Cipher::XChaCha20 => SharedKey::XChaCha20(ChaChaBox::new(&server, &secret)),
@@ -48,13 +46,7 @@ pub(super) fn seal(
         SharedKey::XChaCha20(key) => key.encrypt(&whole.into(), &padded[..]),
     };
     let sealed = sealed.expect("a box fails only on associated data");
-    let packet = [
-        &certificate.magic[..],
-        secret.public_key().as_bytes(),
-        &nonce,
-        &sealed,
-    ]
-    .concat();
+    let packet = [&certificate.magic[..], own.as_bytes(), &nonce, &sealed].concat();
     (packet, Opener { key, nonce })
 }
 

@@ -45,11 +45,8 @@ impl Port {
 
     /// Binds UDP and TCP to one address. Port 0 takes a port that is free for both.
     pub fn plain(self) -> io::Result<(UdpSocket, TcpListener)> {
-        let mut attempts = if self.address.port() == 0 {
-            FREE_PORT_ATTEMPTS
-        } else {
-            1
-        };
+        let is_any = self.address.port() == 0;
+        let mut attempts = if is_any { FREE_PORT_ATTEMPTS } else { 1 };
         loop {
             let tcp = self.tcp()?;
             let address = tcp.local_addr()?;

@@ -48,13 +48,10 @@ async fn respond<H: Handler>(
         Immediate::Reply => Some(reply),
         Immediate::Ignore => None,
         Immediate::Later => {
-            let _permit = listener
-                .in_flight
-                .take(peer.address.ip())
-                .ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
-            Arc::clone(&listener.handler)
-                .answer(query, peer, Arc::default())
-                .await
+            let seat = listener.in_flight.take(peer.address.ip());
+            let _seat = seat.ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
+            let handler = Arc::clone(&listener.handler);
+            handler.answer(query, peer, Arc::default()).await
         }
     };
     Ok(typed(DOH_MEDIA_TYPE, reply.ok_or(StatusCode::BAD_REQUEST)?))
@@ -68,18 +65,14 @@ async fn query(server: &Server, request: Request<Body>) -> Result<Vec<u8>, Statu
         Method::GET => {
             let mut parameters = request.uri().query().unwrap_or("").split('&');
             let encoded = parameters.find_map(|parameter| parameter.strip_prefix("dns="));
-            encoded
-                .and_then(|text| {
-                    BASE64URL_NOPAD
-                        .decode(text.trim_end_matches('=').as_bytes())
-                        .ok()
-                })
-                .ok_or(StatusCode::BAD_REQUEST)
+            let decode = |text: &str| BASE64URL_NOPAD.decode(text.as_bytes()).ok();
+            let query = encoded.and_then(|text| decode(text.trim_end_matches('=')));
+            query.ok_or(StatusCode::BAD_REQUEST)
         }
-        Method::POST if Body::has_type(&request, DOH_MEDIA_TYPE) => Ok(server
-            .body(request.into_body(), message::MAX_BYTES)
-            .await?
-            .into()),
+        Method::POST if Body::has_type(&request, DOH_MEDIA_TYPE) => {
+            let body = server.body(request.into_body(), message::MAX_BYTES);
+            body.await.map(Vec::from)
+        }
         Method::POST => Err(StatusCode::UNSUPPORTED_MEDIA_TYPE),
         _ => Err(StatusCode::METHOD_NOT_ALLOWED),
     }

@@ -83,11 +83,8 @@ struct Choice {
 
 impl ResolvesServerCert for Choice {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let asks = hello
-            .alpn()
-            .into_iter()
-            .flatten()
-            .any(|name| name == self.preface.protocol());
+        let wanted = self.preface.protocol();
+        let asks = hello.alpn().into_iter().flatten().any(|it| it == wanted);
         let ordinary = self.ordinary.resolve(hello)?;
         match asks {
             true => self.preface.certificate(ordinary),

@@ -28,9 +28,8 @@ impl<H: Handler> Listener<H> {
             is_wildcard: socket.local_addr()?.ip().is_unspecified(),
             io: UdpSocket::from_std(socket)?,
         });
-        self.shutdown
-            .run_until_cancelled(self.receive(&socket))
-            .await;
+        let receive = self.receive(&socket);
+        self.shutdown.run_until_cancelled(receive).await;
         Ok(())
     }
 
@@ -38,14 +37,11 @@ impl<H: Handler> Listener<H> {
         let (mut memory, mut reply) = (vec![0; BATCH_SIZE * BUFFER_BYTES], Vec::new());
         let mut buffers = Vec::from_iter(memory.chunks_mut(BUFFER_BYTES).map(IoSliceMut::new));
         let mut paths = [RecvMeta::default(); BATCH_SIZE];
+        let Socket { io, state, .. } = &**socket;
         loop {
-            let receive = || {
-                socket
-                    .state
-                    .recv((&socket.io).into(), &mut buffers, &mut paths)
-            };
+            let receive = || state.recv(io.into(), &mut buffers, &mut paths);
             // An error here concerns one datagram, or an earlier reply.
-            let count = socket.io.async_io(Interest::READABLE, receive).await;
+            let count = io.async_io(Interest::READABLE, receive).await;
             for (buffer, path) in buffers.iter().zip(&paths).take(count.unwrap_or(0)) {
                 for query in buffer[..path.len].chunks(path.stride.max(1)) {
                     reply.clear();
@@ -56,10 +52,8 @@ impl<H: Handler> Listener<H> {
     }
 
     fn answer(&self, socket: &Arc<Socket>, query: &[u8], path: RecvMeta, reply: &mut Vec<u8>) {
-        let peer = Peer {
-            address: path.addr,
-            protocol: Protocol::Udp,
-        };
+        let (address, protocol) = (path.addr, Protocol::Udp);
+        let peer = Peer { address, protocol };
         match self.handler.answer_now(query, peer, reply) {
             Immediate::Reply => socket.send(reply, &path),
             Immediate::Ignore => {}

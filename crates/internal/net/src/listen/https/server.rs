@@ -16,7 +16,6 @@ use rustls::ServerConfig;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::time::timeout;
-
 use tokio_util::sync::CancellationToken;
 
 use super::body::Body;
@@ -150,26 +149,19 @@ impl Server {
         let builder = self.builder();
         let activity = watch::Sender::new(());
         let stalled = CancellationToken::new();
-        let service = service_fn({
-            let (activity, unsent, stalled) =
-                (activity.clone(), self.unsent.clone(), stalled.clone());
-            move |mut request: Request<Incoming>| {
-                let busy = Busy {
-                    _held: activity.subscribe(),
-                };
-                request.extensions_mut().insert(busy.clone());
-                // Unboxed, the handler's state would take its room until the reply is sent.
-                let response = Box::pin(handler(request.map(Body::new)));
-                let (activity, unsent, stalled) =
-                    (activity.clone(), unsent.clone(), stalled.clone());
-                async move {
-                    let response = response.await;
-                    activity.send_replace(());
-                    drop(busy);
-                    Ok::<_, Infallible>(
-                        response.map(|body| Full::new(unsent.enter(body, &stalled))),
-                    )
-                }
+        let shared = (activity.clone(), self.unsent.clone(), stalled.clone());
+        let service = service_fn(move |mut request: Request<Incoming>| {
+            let (activity, unsent, stalled) = shared.clone();
+            let _held = activity.subscribe();
+            let busy = Busy { _held };
+            request.extensions_mut().insert(busy.clone());
+            // Unboxed, the handler's state would take its room until the reply is sent.
+            let response = Box::pin(handler(request.map(Body::new)));
+            async move {
+                let response = response.await;
+                activity.send_replace(());
+                drop(busy);
+                Ok::<_, Infallible>(response.map(|body| Full::new(unsent.enter(body, &stalled))))
             }
         });
         let io = TokioIo::new(stream);
