@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
-use http::{Method, Response, StatusCode};
+use http::{Method, Request, Response, StatusCode};
 use parking_lot::Mutex;
 use pdns_net::https::typed;
+use pdns_net::plain_http;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-
-use pdns_net::plain_http;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -27,17 +26,15 @@ pub(crate) struct Admin {
 impl Admin {
     /// Serves for ever, so that a probe sees the program stop being ready.
     pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener) {
-        plain_http::serve(listener, move |_, request| {
-            ready(self.respond(request.method(), request.uri().path()))
-        })
-        .await;
+        let respond = move |_, request: Request<Bytes>| ready(self.respond(&request));
+        plain_http::serve(listener, respond).await;
     }
 
-    fn respond(&self, method: &Method, path: &str) -> Response<Bytes> {
+    fn respond(&self, request: &Request<Bytes>) -> Response<Bytes> {
         let ready = self.ready.load(Ordering::Relaxed) && !self.shutdown.is_cancelled();
         let mut metrics = String::new();
-        let (status, text) = match path {
-            _ if method != Method::GET && method != Method::HEAD => {
+        let (status, text) = match request.uri().path() {
+            _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
                 (StatusCode::METHOD_NOT_ALLOWED, "use GET\n")
             }
             "/healthz" => (StatusCode::OK, "ok\n"),

@@ -37,10 +37,8 @@ pub async fn send(folder: &Path, request: &str) -> Result<String> {
     let mut reply = String::new();
     let exchange = async {
         stream.write_all(format!("{request}\n").as_bytes()).await?;
-        stream
-            .take(MAX_MESSAGE_BYTES)
-            .read_to_string(&mut reply)
-            .await
+        let mut stream = stream.take(MAX_MESSAGE_BYTES);
+        stream.read_to_string(&mut reply).await
     };
     let read = timeout(DEADLINE, exchange).await;
     let read = read.context("the running program does not reply")?;

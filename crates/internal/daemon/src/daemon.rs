@@ -64,9 +64,8 @@ pub struct Starting(os::Hangups);
 impl Starting {
     /// Call it before reading any file.
     pub fn new() -> Result<Self> {
-        os::catch_hangups()
-            .map(Self)
-            .context("cannot handle signals")
+        let hangups = os::catch_hangups().context("cannot handle signals")?;
+        Ok(Self(hangups))
     }
 
     /// Takes over the other signals and opens `--admin`. The program is not ready until it says so.
@@ -138,10 +137,8 @@ impl Daemon {
 
     /// Adds `metric` to `/metrics` as `pdns_<name>`, and returns it. A counter gains `_total`.
     pub fn metric<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
-        self.admin
-            .registry
-            .lock()
-            .register(name, help, metric.clone());
+        let mut registry = self.admin.registry.lock();
+        registry.register(name, help, metric.clone());
         metric
     }
 }

@@ -44,12 +44,7 @@ pub fn remove(path: &Path) -> io::Result<()> {
 
 /// The first of `path.label-1`, `path.label-2` and so on that is not taken.
 pub fn free_name(path: &Path, label: &str) -> PathBuf {
-    let mut number = 0_u64;
-    loop {
-        number += 1;
-        let name = path.with_added_extension(format!("{label}-{number}"));
-        if name.symlink_metadata().is_err() {
-            return name;
-        }
-    }
+    let mut names = (1_u64..).map(|number| path.with_added_extension(format!("{label}-{number}")));
+    let free = names.find(|name| name.symlink_metadata().is_err());
+    free.expect("the numbers outlast the files")
 }

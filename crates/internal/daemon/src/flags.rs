@@ -11,7 +11,7 @@ use pdns_https::{Pin, Trust};
 use pdns_net::{Network, Port};
 use tokio::net::TcpListener;
 
-use crate::logs::{LogFormat, LogLevel};
+use crate::logs::{self, LogFormat};
 use crate::state::StateDir;
 use crate::{control, os, text};
 
@@ -68,9 +68,9 @@ pub struct Flags {
     pub redirect: Vec<(SocketAddr, SocketAddr)>,
 
     /// The least severe messages to log
-    #[arg(long, global = true, value_name = "LEVEL")]
+    #[arg(long, global = true, value_name = "LEVEL", value_parser = logs::levels())]
     #[arg(default_value = "info", ignore_case = true)]
-    pub(crate) log_level: LogLevel,
+    pub(crate) log_level: tracing::Level,
 
     /// How to write the log, which goes to standard error
     #[arg(long, global = true, value_name = "FORMAT")]
@@ -135,15 +135,12 @@ impl Flags {
 
     /// Reads `--root-hints` and `--trust-anchor`, and adds the flags that go with them.
     pub fn roots(&self) -> Result<Roots> {
+        let (hints, anchors) = (self.root_hints.as_deref(), self.trust_anchor.as_deref());
         let no_hints = "gives no A or AAAA record for a name server of the root";
         let no_anchors = "holds no DS or DNSKEY record";
         Ok(Roots {
-            hints: pick(self.root_hints.as_deref(), RootHints::among, no_hints)?,
-            anchors: pick(
-                self.trust_anchor.as_deref(),
-                TrustAnchors::among,
-                no_anchors,
-            )?,
+            hints: pick(hints, RootHints::among, no_hints)?,
+            anchors: pick(anchors, TrustAnchors::among, no_anchors)?,
             insecure: self.insecure.clone(),
             allow_private_servers: self.allow_private_servers,
         })

@@ -1,13 +1,10 @@
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub(crate) enum LogLevel {
-    Error,
-    Warn,
-    Info,
-    Debug,
+pub(crate) fn levels() -> impl TypedValueParser<Value = Level> {
+    PossibleValuesParser::new(["error", "warn", "info", "debug"]).try_map(|word| word.parse())
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -17,13 +14,7 @@ pub(crate) enum LogFormat {
 }
 
 /// Sends this project's events, and no others, to standard error: libraries log names.
-pub(crate) fn start(level: LogLevel, format: LogFormat) {
-    let level = match level {
-        LogLevel::Error => Level::ERROR,
-        LogLevel::Warn => Level::WARN,
-        LogLevel::Info => Level::INFO,
-        LogLevel::Debug => Level::DEBUG,
-    };
+pub(crate) fn start(level: Level, format: LogFormat) {
     // A full disk or a closed pipe must not turn a log line into a panic.
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)

@@ -74,10 +74,9 @@ impl StateDir {
         let aside = file::free_name(&path, "damaged");
         fs::rename(&path, &aside)
             .with_context(|| format!("cannot move the damaged {}", path.display()))?;
+        let (path, aside) = (path.display(), aside.display());
         tracing::error!(
-            "{} is damaged ({reason}); it is kept as {} and a new one is started",
-            path.display(),
-            aside.display()
+            "{path} is damaged ({reason}); it is kept as {aside} and a new one is started"
         );
         Ok(())
     }

@@ -68,20 +68,7 @@ impl ResolvesServerCert for Current {
 impl Tls {
     /// A self-signed certificate for `host`. Its key is kept in `state`, so its pin never changes.
     pub fn self_made(state: &StateDir, host: &str) -> Result<Self> {
-        let kept = state
-            .read(KEY_FILE)?
-            .map(|pem| rcgen::KeyPair::from_pem(&text::decode(pem)));
-        let key = match kept {
-            Some(Ok(key)) => key,
-            damaged => {
-                if let Some(Err(error)) = damaged {
-                    state.set_aside(KEY_FILE, &error)?;
-                }
-                let key = rcgen::KeyPair::generate()?;
-                state.write(KEY_FILE, key.serialize_pem().as_bytes())?;
-                key
-            }
-        };
+        let key = kept_key(state)?;
         let certificate = rcgen::CertificateParams::new([host.to_owned()])
             .and_then(|parameters| parameters.self_signed(&key))
             .with_context(|| format!("cannot make a certificate for {host:?}"))?;
@@ -100,11 +87,8 @@ impl Tls {
         let current = self.current.0.load();
         let certificate = webpki::EndEntityCert::try_from(current.end_entity_cert()?)
             .map_err(|error| anyhow!("the certificate is malformed: {error}"))?;
-        let names = certificate.valid_dns_names();
-        Ok(names
-            .filter(|name| !name.starts_with('*'))
-            .map(String::from)
-            .collect())
+        let names = certificate.valid_dns_names().map(String::from);
+        Ok(names.filter(|name| !name.starts_with('*')).collect())
     }
 
     /// Whether it is from the operator's files, so that its key may change with a renewal.
@@ -125,30 +109,27 @@ impl Tls {
     /// Reloads the files on SIGHUP and when they change. Bad files leave the old certificate.
     pub fn keep_fresh(&self, daemon: &Daemon) {
         let (tls, mut hangups) = (self.clone(), daemon.hangups());
-        daemon
-            .tasks
-            .spawn("the reloading of the certificate", async move {
-                let mut failing = false;
-                loop {
-                    let asked = timeout(RELOAD_INTERVAL, hangups.changed()).await.is_ok();
-                    let outcome = block_in_place(|| tls.reload());
-                    match &outcome {
-                        Ok(true) => tracing::info!("serving a new certificate"),
-                        Err(error) if asked || !failing => {
-                            tracing::warn!("keeping the old certificate: {error:#}")
-                        }
-                        _ => {}
+        let work = async move {
+            let mut failing = false;
+            loop {
+                let asked = timeout(RELOAD_INTERVAL, hangups.changed()).await.is_ok();
+                let outcome = block_in_place(|| tls.reload());
+                match &outcome {
+                    Ok(true) => tracing::info!("serving a new certificate"),
+                    Err(error) if asked || !failing => {
+                        tracing::warn!("keeping the old certificate: {error:#}")
                     }
-                    failing = outcome.is_err();
+                    _ => {}
                 }
-            });
+                failing = outcome.is_err();
+            }
+        };
+        daemon.tasks.spawn("the reloading of the certificate", work);
     }
 
     fn new(certified: CertifiedKey, files: Option<(PathBuf, PathBuf)>) -> Self {
-        Self {
-            current: Arc::new(Current(ArcSwap::from_pointee(certified))),
-            files,
-        }
+        let current = Arc::new(Current(ArcSwap::from_pointee(certified)));
+        Self { current, files }
     }
 
     /// Says whether the certificate changed.
@@ -171,6 +152,19 @@ impl Tls {
         config.send_tls13_tickets = 0;
         Arc::new(config)
     }
+}
+
+/// The key in `state`, which is made anew if it is absent or damaged.
+fn kept_key(state: &StateDir) -> Result<rcgen::KeyPair> {
+    if let Some(pem) = state.read(KEY_FILE)? {
+        match rcgen::KeyPair::from_pem(&text::decode(pem)) {
+            Ok(key) => return Ok(key),
+            Err(error) => state.set_aside(KEY_FILE, &error)?,
+        }
+    }
+    let key = rcgen::KeyPair::generate()?;
+    state.write(KEY_FILE, key.serialize_pem().as_bytes())?;
+    Ok(key)
 }
 
 fn read(chain_file: &Path, key_file: &Path) -> Result<CertifiedKey> {

@@ -42,8 +42,7 @@ pub fn seconds<const LEAST: u64, const MOST: u64>(text: &str) -> Result<Duration
 /// A prefix such as `192.0.2.0/24`, or one address.
 pub fn network(text: &str) -> Result<IpNet, &'static str> {
     let text = text.trim();
-    let prefix = text
-        .parse()
-        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+    let address = |_| text.parse::<IpAddr>().map(IpNet::from);
+    let prefix = text.parse().or_else(address);
     prefix.map_err(|_| "write an address or a prefix, such as 192.0.2.0/24")
 }

@@ -1,5 +1,6 @@
 //! The configuration file: its settings, each of which knows its line.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -34,15 +35,11 @@ pub(super) fn read(path: &Path) -> Result<Vec<Setting<'_>>, Error> {
     }
     let line_ends = Vec::from_iter(text.match_indices('\n').map(|(offset, _)| offset));
     let line = |offset: usize| 1 + line_ends.partition_point(|&end| end < offset);
-    let table: std::collections::BTreeMap<Spanned<String>, Value> =
-        toml::from_str(&text).map_err(|error| {
-            let line = line(error.span().map_or(0, |span| span.start));
-            mistake(format!(
-                "{}, line {line}: {}",
-                path.display(),
-                error.message()
-            ))
-        })?;
+    let table: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(|error| {
+        let line = line(error.span().map_or(0, |span| span.start));
+        let (path, problem) = (path.display(), error.message());
+        mistake(format!("{path}, line {line}: {problem}"))
+    })?;
     let setting = |(key, value): (Spanned<String>, _)| Setting {
         file: path,
         line: line(key.span().start),
@@ -120,23 +117,15 @@ impl Setting<'_> {
 
 /// Points an error about a flag to the line that the flag came from.
 pub(super) fn blame(error: Error, used: &[Setting<'_>]) -> Error {
-    let flag = error
-        .get(ContextKind::InvalidArg)
-        .map(ToString::to_string)
-        .unwrap_or_default();
+    let flag = error.get(ContextKind::InvalidArg).map(ToString::to_string);
+    let flag = flag.unwrap_or_default();
     let key = flag.trim_start_matches('-').split(' ').next();
-    let Some(setting) = used
-        .iter()
-        .find(|setting| Some(setting.key.as_str()) == key)
-    else {
+    let Some(setting) = used.iter().find(|it| Some(it.key.as_str()) == key) else {
         return error;
     };
     let text = error.to_string();
-    mistake(format!(
-        "{}: {}",
-        setting.place(),
-        text.trim_start_matches("error: ").trim_end()
-    ))
+    let problem = text.trim_start_matches("error: ").trim_end();
+    mistake(format!("{}: {problem}", setting.place()))
 }
 
 pub(super) fn mistake(message: String) -> Error {

@@ -30,15 +30,13 @@ fn parses_to<T: 'static>(flag: &Arg) -> bool {
 }
 
 pub(super) fn flag_named<'a>(command: &'a Command, key: &str) -> Option<&'a Arg> {
-    command
-        .get_arguments()
-        .find(|flag| key_of(flag) == Some(key))
+    command.get_arguments().find(|it| key_of(it) == Some(key))
 }
 
 pub(super) fn all_keys(command: &Command) -> Vec<&str> {
-    let own = command.get_arguments().filter_map(key_of);
-    own.chain(command.get_subcommands().flat_map(all_keys))
-        .collect()
+    let mut keys = Vec::from_iter(command.get_arguments().filter_map(key_of));
+    keys.extend(command.get_subcommands().flat_map(all_keys));
+    keys
 }
 
 /// The texts in a flag's `value` that are paths. In a table, a key takes what its flag would.

@@ -26,9 +26,7 @@ use pdns_net::link;
 /// It exits after `--help`, `--version`, `--completions` or a mistake.
 pub fn parse<T: Parser>() -> T {
     let arguments: Vec<_> = std::env::args_os().collect();
-    if let Some(shell) =
-        preview::<T>(&arguments).and_then(|given| find::<Shell>(&given, "completions"))
-    {
+    if let Some(shell) = find::<Shell>(&preview::<T>(&arguments), "completions") {
         let mut command = T::command();
         let (name, mut script) = (command.get_name().to_owned(), Vec::new());
         clap_complete::generate(shell, &mut command, name, &mut script);
@@ -37,12 +35,10 @@ pub fn parse<T: Parser>() -> T {
     }
     try_parse_from(arguments).unwrap_or_else(|error| {
         // The parser quotes a value that it refuses, and under a service manager that is logged.
-        match error.to_string().contains(link::TOKEN_MARK) {
-            true => {
-                mistake("a pdns:// link goes only to `pdns-proxy setup`, as one word".into()).exit()
-            }
-            false => error.exit(),
+        if error.to_string().contains(link::TOKEN_MARK) {
+            mistake("a pdns:// link goes only to `pdns-proxy setup`, as one word".into()).exit();
         }
+        error.exit()
     })
 }
 
@@ -97,9 +93,7 @@ fn with_file<T: Parser, R>(
     parse: impl FnOnce(Vec<OsString>) -> Result<R, Error>,
 ) -> Result<R, Error> {
     let given = preview::<T>(&arguments);
-    let Some((path, given)) =
-        given.and_then(|given| Some((find::<PathBuf>(&given, "config")?, given)))
-    else {
+    let Some(path) = find::<PathBuf>(&given, "config") else {
         return parse(arguments);
     };
 
@@ -136,11 +130,9 @@ fn with_file<T: Parser, R>(
 }
 
 /// Reads the command line alone, although the file may hold flags that are required.
-fn preview<T: Parser>(arguments: &[OsString]) -> Option<ArgMatches> {
-    T::command()
-        .ignore_errors(true)
-        .try_get_matches_from(arguments)
-        .ok()
+fn preview<T: Parser>(arguments: &[OsString]) -> ArgMatches {
+    let lenient = T::command().ignore_errors(true);
+    lenient.try_get_matches_from(arguments).unwrap_or_default()
 }
 
 fn find<V: Clone + Send + Sync + 'static>(given: &ArgMatches, id: &str) -> Option<V> {
