@@ -53,47 +53,37 @@ impl Builder {
     }
 
     /// Whether DoT is tried before a name goes out in clear (RFC 9539). Off by default.
-    pub fn opportunistic_tls(self, opportunistic_tls: bool) -> Self {
-        Self {
-            opportunistic_tls,
-            ..self
-        }
+    pub fn opportunistic_tls(mut self, is_tried: bool) -> Self {
+        self.opportunistic_tls = is_tried;
+        self
     }
 
     /// Asks only over DoT, and only a server with a certificate for one of its zone's name servers.
     /// A zone that has none is unreachable.
-    pub fn certified_tls(self) -> Self {
-        Self {
-            certified_tls: true,
-            ..self
-        }
+    pub fn certified_tls(mut self) -> Self {
+        self.certified_tls = true;
+        self
     }
 
     /// The memory for answers, delegations, keys and round-trip times together; 8 MiB by default.
     /// A delegation takes about 1 KiB, and half of the memory is for them.
-    pub fn cache_bytes(self, cache_bytes: u64) -> Self {
-        Self {
-            cache_bytes,
-            ..self
-        }
+    pub fn cache_bytes(mut self, bytes: u64) -> Self {
+        self.cache_bytes = bytes;
+        self
     }
 
     /// What every query to an authoritative server waits for.
-    pub fn pacer(self, pacer: Arc<dyn Pacer>) -> Self {
-        Self {
-            pacer: Some(pacer),
-            ..self
-        }
+    pub fn pacer(mut self, pacer: Arc<dyn Pacer>) -> Self {
+        self.pacer = Some(pacer);
+        self
     }
 
     /// Alias targets that must not be looked up here. The answer then ends with the alias. Each
     /// call adds to the earlier ones.
-    pub fn stop_at(self, is_elsewhere: impl Fn(&Name) -> bool + Send + Sync + 'static) -> Self {
+    pub fn stop_at(mut self, is_elsewhere: impl Fn(&Name) -> bool + Send + Sync + 'static) -> Self {
         let earlier = self.stops_at;
-        Self {
-            stops_at: Arc::new(move |name| earlier(name) || is_elsewhere(name)),
-            ..self
-        }
+        self.stops_at = Arc::new(move |name| earlier(name) || is_elsewhere(name));
+        self
     }
 
     /// The clock that signatures are checked against.

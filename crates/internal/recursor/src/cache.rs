@@ -46,10 +46,8 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
     }
 
     pub(crate) fn get(&self, key: &K) -> Option<V> {
-        self.entries
-            .get(key)
-            .filter(|entry| entry.expires > Instant::now())
-            .map(|entry| entry.value)
+        let entry = self.entries.get(key)?;
+        (entry.expires > Instant::now()).then_some(entry.value)
     }
 
     pub(crate) fn insert(&self, key: K, value: V, ttl: u32, heap_bytes: usize) {
@@ -81,8 +79,7 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
     /// Removes entries, so that no work now under way can [`learn`](Self::learn) them again.
     pub(crate) fn forget(&self, is_gone: impl Fn(&K, &V) -> bool) {
         let mut forgot = self.forgot.write();
-        self.entries
-            .retain(|key, entry| !is_gone(key, &entry.value));
+        self.entries.retain(|key, it| !is_gone(key, &it.value));
         *forgot = Some(Began::now());
     }
 }

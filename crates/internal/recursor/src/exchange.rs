@@ -75,11 +75,8 @@ impl Exchange for Network {
     }
 
     fn speaks_tls(&self, server: IpAddr, limit: Duration) -> BoxFuture<'_, bool> {
-        Box::pin(async move {
-            self.connect_tls((server, DOT_PORT).into(), limit)
-                .await
-                .is_ok()
-        })
+        let connect = self.connect_tls((server, DOT_PORT).into(), limit);
+        Box::pin(async { connect.await.is_ok() })
     }
 }
 

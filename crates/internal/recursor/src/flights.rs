@@ -12,9 +12,8 @@ pub struct Flights<K, V> {
 
 impl<K, V> Default for Flights<K, V> {
     fn default() -> Self {
-        Self {
-            running: Mutex::default(),
-        }
+        let running = Mutex::default();
+        Self { running }
     }
 }
 
@@ -48,10 +47,8 @@ impl<K: Eq + Hash, V> Drop for Seat<'_, K, V> {
         let mut running = self.flights.running.lock();
         // Let go under the lock, so that the last to leave knows that it is the last.
         self.cell = None;
-        if running
-            .get(&self.key)
-            .is_some_and(|cell| cell.initialized() || Arc::strong_count(cell) == 1)
-        {
+        let is_over = |cell: &Arc<OnceCell<V>>| cell.initialized() || Arc::strong_count(cell) == 1;
+        if running.get(&self.key).is_some_and(is_over) {
             running.remove(&self.key);
         }
     }

@@ -66,6 +66,10 @@ impl Hop {
         }
     }
 
+    pub(crate) fn records(&self) -> impl Iterator<Item = &Record> {
+        self.answers.iter().chain(&self.authorities)
+    }
+
     /// This hop, and those that came with it.
     pub(crate) fn chain(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |hop| hop.next.as_deref())
@@ -73,11 +77,7 @@ impl Hop {
 
     /// Whole seconds since it arrived.
     pub(crate) fn age(&self) -> u32 {
-        self.received
-            .elapsed()
-            .as_secs()
-            .try_into()
-            .unwrap_or(u32::MAX)
+        u32::try_from(self.received.elapsed().as_secs()).unwrap_or(u32::MAX)
     }
 
     /// The seconds that it may still be used.
@@ -90,10 +90,8 @@ impl Hop {
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
-        let records = self.answers.iter().chain(&self.authorities);
-        let own: usize = records
-            .map(|record| size_of::<Record>() + data_bytes(&record.data))
-            .sum();
+        let size = |record: &Record| size_of::<Record>() + data_bytes(&record.data);
+        let own: usize = self.records().map(size).sum();
         size_of::<Self>() + own + self.next.as_ref().map_or(0, |next| next.heap_bytes())
     }
 }
@@ -111,11 +109,7 @@ fn data_bytes(data: &RData) -> usize {
 
 /// A record's TTL, within bounds. One with the top bit set counts as zero (RFC 2181 §8).
 pub(crate) fn ttl(record: &Record) -> u32 {
-    if record.ttl > i32::MAX as u32 {
-        0
-    } else {
-        record.ttl.min(MAX_TTL)
-    }
+    i32::try_from(record.ttl).map_or(0, |_| record.ttl.min(MAX_TTL))
 }
 
 pub(crate) fn signature(record: &Record) -> Option<&RRSIG> {
@@ -123,6 +117,10 @@ pub(crate) fn signature(record: &Record) -> Option<&RRSIG> {
         RData::DNSSEC(DNSSECRData::RRSIG(signature)) => Some(signature),
         _ => None,
     }
+}
+
+pub(crate) fn signer(record: &Record) -> Option<&Name> {
+    Some(&signature(record)?.input().signer_name)
 }
 
 pub(crate) fn name_server(record: &Record) -> Option<&Name> {

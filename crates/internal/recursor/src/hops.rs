@@ -13,13 +13,8 @@ impl Hops {
     pub(crate) fn remember(&self, began: Began, hop: &Arc<Hop>) {
         let key = (hop.name.clone(), hop.kind);
         if !self.get(&key).is_some_and(|held| Arc::ptr_eq(&held, hop)) {
-            self.learn(
-                began,
-                key,
-                Arc::clone(hop),
-                hop.remaining(),
-                hop.heap_bytes(),
-            );
+            let (ttl, bytes) = (hop.remaining(), hop.heap_bytes());
+            self.learn(began, key, Arc::clone(hop), ttl, bytes);
         }
     }
 

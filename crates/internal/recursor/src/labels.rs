@@ -1,4 +1,4 @@
-//! Counting the labels of names.
+//! The labels of names.
 
 use hickory_proto::rr::Name;
 
@@ -9,9 +9,10 @@ pub(crate) fn depth(name: &Name) -> usize {
 
 /// How many labels two names share, from the root down.
 pub(crate) fn shared_labels(one: &Name, other: &Name) -> usize {
-    one.iter()
-        .rev()
-        .zip(other.iter().rev())
-        .take_while(|(a, b)| a.eq_ignore_ascii_case(b))
-        .count()
+    let pairs = one.iter().rev().zip(other.iter().rev());
+    pairs.take_while(|(a, b)| a.eq_ignore_ascii_case(b)).count()
+}
+
+pub(crate) fn wildcard(parent: &Name) -> Option<Name> {
+    parent.prepend_label(&b"*"[..]).ok()
 }

@@ -4,7 +4,7 @@ use data_encoding::BASE32HEX_NOPAD;
 use hickory_proto::dnssec::rdata::{DNSSECRData, NSEC, NSEC3};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 
-use crate::labels::{depth, shared_labels};
+use crate::labels::{depth, shared_labels, wildcard};
 
 /// Beyond this a zone counts as unsigned (RFC 9276 §3.2), so hashing stays cheap (CVE-2023-50868).
 const MAX_ITERATIONS: u16 = 150;
@@ -68,19 +68,10 @@ impl<'a> Proofs<'a> {
                     let alike = proofs.hashed.first().is_none_or(|(_, first)| {
                         first.salt() == nsec3.salt() && first.iterations() == nsec3.iterations()
                     });
-                    let label = record
-                        .name
-                        .iter()
-                        .next()
-                        .unwrap_or_default()
-                        .to_ascii_uppercase();
-                    proofs.hashed.extend(
-                        BASE32HEX_NOPAD
-                            .decode(&label)
-                            .ok()
-                            .filter(|_| alike)
-                            .map(|hash| (hash, nsec3)),
-                    );
+                    let label = record.name.iter().next().unwrap_or_default();
+                    if alike && let Ok(hash) = BASE32HEX_NOPAD.decode(&label.to_ascii_uppercase()) {
+                        proofs.hashed.push((hash, nsec3));
+                    }
                 }
                 _ => {}
             }
@@ -149,10 +140,8 @@ impl<'a> Proofs<'a> {
                 .find(|&labels| self.types(&name.trim_to(labels)).is_some())?,
         };
         let encloser = name.trim_to(labels);
-        if self
-            .types(&encloser)
-            .is_some_and(|types| types.hides_descendants())
-        {
+        let types = self.types(&encloser);
+        if types.is_some_and(|types| types.hides_descendants()) {
             return None;
         }
         Some((encloser, self.absent(&name.trim_to(labels + 1))?))
@@ -163,17 +152,13 @@ impl<'a> Proofs<'a> {
         if let Some((_, nsec)) = self.plain.iter().find(|(owner, _)| *owner == name) {
             return Some(Types(nsec.type_bit_maps().collect()));
         }
-        if self
-            .covering(name)
-            .is_some_and(|(_, nsec)| name.zone_of(nsec.next_domain_name()))
-        {
+        let covering = self.covering(name);
+        if covering.is_some_and(|(_, nsec)| name.zone_of(nsec.next_domain_name())) {
             return Some(Types(Vec::new()));
         }
         let hash = self.hash(name)?;
-        self.hashed
-            .iter()
-            .find(|(owner, _)| *owner == hash)
-            .map(|(_, nsec3)| Types(nsec3.type_bit_maps().collect()))
+        let (_, nsec3) = self.hashed.iter().find(|(owner, _)| *owner == hash)?;
+        Some(Types(nsec3.type_bit_maps().collect()))
     }
 
     /// That neither `name` nor anything below it exists.
@@ -185,11 +170,10 @@ impl<'a> Proofs<'a> {
         let (_, nsec3) = self.hashed.iter().find(|(owner, nsec3)| {
             between(&owner[..], &hash[..], nsec3.next_hashed_owner_name())
         })?;
-        Some(if nsec3.opt_out() {
-            Proof::Insecure
-        } else {
-            Proof::Secure
-        })
+        match nsec3.opt_out() {
+            true => Some(Proof::Insecure),
+            false => Some(Proof::Secure),
+        }
     }
 
     fn covering(&self, name: &Name) -> Option<(&'a Name, &'a NSEC)> {
@@ -205,11 +189,9 @@ impl<'a> Proofs<'a> {
 
     fn hash(&self, name: &Name) -> Option<Vec<u8>> {
         let (_, nsec3) = self.hashed.first()?;
-        let digest = nsec3
-            .hash_algorithm()
-            .hash(nsec3.salt(), &name.to_lowercase(), nsec3.iterations())
-            .ok()?;
-        Some(digest.as_ref().to_vec())
+        let algorithm = nsec3.hash_algorithm();
+        let digest = algorithm.hash(nsec3.salt(), &name.to_lowercase(), nsec3.iterations());
+        Some(digest.ok()?.as_ref().to_vec())
     }
 }
 
@@ -220,10 +202,6 @@ fn between<T: Ord + ?Sized>(owner: &T, value: &T, next: &T) -> bool {
     } else {
         owner < value || value < next
     }
-}
-
-fn wildcard(parent: &Name) -> Option<Name> {
-    parent.prepend_label(&b"*"[..]).ok()
 }
 
 #[cfg(test)]

@@ -70,15 +70,13 @@ impl Recursor {
 
     /// Answers a question, from the cache where it can.
     pub async fn resolve(&self, name: &Name, kind: RecordType) -> Result<Resolution, Failure> {
-        self.follow(&canonical(name), kind, None, Freshness::Live)
-            .await
+        self.follow(name, kind, None, Freshness::Live).await
     }
 
     /// Answers a question afresh. Delegations and keys still come from the cache, and the name's
     /// own records are not added to it, so a long list of names does not push those out.
     pub async fn renew(&self, name: &Name, kind: RecordType) -> Result<Resolution, Failure> {
-        self.follow(&canonical(name), kind, None, Freshness::Renewed)
-            .await
+        self.follow(name, kind, None, Freshness::Renewed).await
     }
 
     /// Asks `server` at once, on the caller's word that it serves `zone` and that `zone` is
@@ -182,13 +180,13 @@ impl Recursor {
         given: Option<Arc<Hop>>,
         freshness: Freshness,
     ) -> Result<Resolution, Failure> {
-        let chain = Box::pin(self.chain(name, kind, given, freshness));
+        let chain = Box::pin(self.chain(canonical(name), kind, given, freshness));
         timeout(DEADLINE, chain).await.or(Err(Reason::Timeout))?
     }
 
     async fn chain(
         &self,
-        name: &Name,
+        mut name: Name,
         kind: RecordType,
         mut given: Option<Arc<Hop>>,
         freshness: Freshness,
@@ -205,7 +203,6 @@ impl Recursor {
         };
         let mut failure = None;
         let mut visited = Vec::new();
-        let mut name = name.clone();
         loop {
             if visited.len() > MAX_ALIASES || visited.contains(&name) {
                 return Err(Reason::TooMuchWork.into());
@@ -225,33 +222,26 @@ impl Recursor {
             if first {
                 resolution.source.clone_from(&hop.source);
             }
-            append(&mut resolution.answers, &hop.answers, hop.remaining());
-            append(
-                &mut resolution.authorities,
-                &hop.authorities,
-                hop.remaining(),
-            );
+            let ttl = hop.remaining();
+            append(&mut resolution.answers, &hop.answers, ttl);
+            append(&mut resolution.authorities, &hop.authorities, ttl);
             resolution.code = match &hop.outcome {
                 Outcome::Alias(target) if (self.stops_at)(target) => ResponseCode::NoError,
                 Outcome::Alias(target) => {
                     visited.push(std::mem::replace(&mut name, target.to_lowercase()));
-                    given = hop
-                        .next
-                        .clone()
-                        .filter(|next| next.age() == 0 || next.remaining() > 0);
+                    let is_live = |next: &Arc<Hop>| next.age() == 0 || next.remaining() > 0;
+                    given = hop.next.clone().filter(is_live);
                     continue;
                 }
                 Outcome::Records | Outcome::NoData => ResponseCode::NoError,
                 Outcome::NoName => ResponseCode::NXDomain,
                 Outcome::Overflow => ResponseCode::YXDomain,
             };
-            return match failure {
-                None => Ok(resolution),
-                Some(reason) => Err(Failure {
-                    reason,
-                    unchecked: Some(Box::new(resolution)),
-                }),
+            let Some(reason) = failure else {
+                return Ok(resolution);
             };
+            let unchecked = Some(Box::new(resolution));
+            return Err(Failure { reason, unchecked });
         }
     }
 

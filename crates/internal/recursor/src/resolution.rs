@@ -37,9 +37,7 @@ impl Resolution {
 
     /// The addresses among the answers.
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
-        self.answers
-            .iter()
-            .filter_map(|record| record.data.ip_addr())
+        self.answers.iter().filter_map(|it| it.data.ip_addr())
     }
 }
 
@@ -68,10 +66,8 @@ pub struct Failure {
 
 impl From<Reason> for Failure {
     fn from(reason: Reason) -> Self {
-        Self {
-            reason,
-            unchecked: None,
-        }
+        let unchecked = None;
+        Self { reason, unchecked }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Cuts hops out of a reply, and leaves behind all that does not belong.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use hickory_proto::op::{Message, ResponseCode};
@@ -8,7 +9,7 @@ use hickory_proto::rr::{DNSClass, Name, RData, Record, RecordType};
 use hickory_proto::serialize::binary::BinDecodable;
 
 use crate::Source;
-use crate::hop::{Hop, MAX_ALIASES, Outcome, name_server, signature, ttl};
+use crate::hop::{Hop, MAX_ALIASES, Outcome, name_server, signature, signer, ttl};
 use crate::labels::depth;
 use crate::proof::Proofs;
 
@@ -48,34 +49,23 @@ impl Scope<'_> {
         }
         let section = &self.reply.answers;
         let above = |owner: &Name| self.zone.zone_of(owner) && owner.zone_of(name) && owner != name;
-        if let Some(dname) = section
-            .iter()
-            .find(|record| record.record_type() == RecordType::DNAME && above(&record.name))
-        {
+        let redirects = |it: &&Record| it.record_type() == RecordType::DNAME && above(&it.name);
+        if let Some(dname) = section.iter().find(redirects) {
             let mut records = record_set(self.reply, section, &dname.name, RecordType::DNAME);
             // The server's own CNAME is unsigned, so it is made anew.
             let Some(target) = substitute(name, records.first()?) else {
                 return Some((Outcome::Overflow, records));
             };
-            records.push(Record::from_rdata(
-                name.clone(),
-                dname.ttl,
-                RData::CNAME(CNAME(target.clone())),
-            ));
-            return Some((
-                if kind == RecordType::CNAME {
-                    Outcome::Records
-                } else {
-                    Outcome::Alias(target)
-                },
-                records,
-            ));
+            let alias = RData::CNAME(CNAME(target.clone()));
+            records.push(Record::from_rdata(name.clone(), dname.ttl, alias));
+            return match kind {
+                RecordType::CNAME => Some((Outcome::Records, records)),
+                _ => Some((Outcome::Alias(target), records)),
+            };
         }
+        let is_data = |record: &&Record| record.name == *name && signature(record).is_none();
         let kind = match kind {
-            RecordType::ANY => section
-                .iter()
-                .find(|record| record.name == *name && signature(record).is_none())?
-                .record_type(),
+            RecordType::ANY => section.iter().find(is_data)?.record_type(),
             kind => kind,
         };
         let mut records = record_set(self.reply, section, name, kind);
@@ -95,16 +85,13 @@ impl Scope<'_> {
 
     fn positive(self, name: &Name, kind: RecordType, aliases: usize) -> Option<Hop> {
         let (outcome, answers) = self.link(name, kind)?;
-        let signatures = || {
-            answers
-                .iter()
-                .filter_map(|record| Some((record, signature(record)?.input())))
+        let is_expanded = |record: &&Record| {
+            signature(record).is_some_and(|it| it.input().num_labels < record.name.num_labels())
         };
-        let expanded =
-            signatures().find(|(record, input)| input.num_labels < record.name.num_labels());
-        let authorities = expanded.map_or_else(Vec::new, |(_, input)| {
-            self.proofs(name, Some(&input.signer_name))
-        });
+        let authorities = match answers.iter().find(is_expanded).and_then(signer) {
+            Some(zone) => self.proofs(name, Some(zone)),
+            None => Vec::new(),
+        };
         let next = match &outcome {
             Outcome::Alias(target) if aliases > 0 => {
                 self.positive(target, kind, aliases - 1).or_else(|| {
@@ -114,23 +101,15 @@ impl Scope<'_> {
             }
             _ => None,
         };
-        let ttl = answers
-            .iter()
-            .chain(&authorities)
-            .map(ttl)
-            .min()
-            .unwrap_or(0);
-        let apex = signatures()
-            .map(|(_, input)| &input.signer_name)
-            .next()
-            .or_else(|| cuts(self.reply).next());
-        let source = self.source_at(apex, name);
+        let ttl = answers.iter().chain(&authorities).map(ttl).min();
+        let zone = answers.iter().find_map(signer);
+        let source = self.source_at(zone.or_else(|| cuts(self.reply).next()), name);
         Some(Hop {
             answers,
             authorities,
             source,
             next: next.map(Arc::new),
-            ttl,
+            ttl: ttl.unwrap_or(0),
             ..Hop::empty(name, kind, outcome)
         })
     }
@@ -142,11 +121,9 @@ impl Scope<'_> {
             record_set(self.reply, &self.reply.authorities, apex, RecordType::SOA)
         });
         authorities.extend(self.proofs(name, apex));
-        let signer = authorities.iter().find_map(signature);
+        let zone = authorities.iter().find_map(signer);
         // Some servers deny a name that has only children, with a proof that it exists.
-        let exists = signer.is_some_and(|signature| {
-            Proofs::new(&signature.input().signer_name, &authorities).exists(name)
-        });
+        let exists = zone.is_some_and(|zone| Proofs::new(zone, &authorities).exists(name));
         let outcome = match self.reply.response_code {
             ResponseCode::NXDomain if !exists => Outcome::NoName,
             _ => Outcome::NoData,
@@ -167,15 +144,12 @@ impl Scope<'_> {
 
     /// The SOA of a zone that could hold `name`, and its negative TTL.
     pub(crate) fn soa(&self, name: &Name) -> Option<(&Record, u32)> {
-        self.reply
-            .authorities
-            .iter()
-            .find_map(|record| match &record.data {
-                RData::SOA(soa) if self.zone.zone_of(&record.name) && record.name.zone_of(name) => {
-                    Some((record, soa.minimum))
-                }
-                _ => None,
-            })
+        let holds = |apex: &Name| self.zone.zone_of(apex) && apex.zone_of(name);
+        let mut records = self.reply.authorities.iter();
+        records.find_map(|record| match &record.data {
+            RData::SOA(soa) if holds(&record.name) => Some((record, soa.minimum)),
+            _ => None,
+        })
     }
 
     /// The signed NSEC and NSEC3 sets of `apex`, or of any zone that could hold `name`.
@@ -205,11 +179,9 @@ impl Scope<'_> {
 
     /// A server of both parent and child answers for the child with no referral.
     fn source_at(self, apex: Option<&Name>, name: &Name) -> Option<Source> {
-        let zone = apex
-            .filter(|apex| self.zone.zone_of(apex) && apex.zone_of(name))
-            .unwrap_or(self.zone);
+        let apex = apex.filter(|apex| self.zone.zone_of(apex) && apex.zone_of(name));
         self.source.map(|source| Source {
-            zone: zone.to_lowercase(),
+            zone: apex.unwrap_or(self.zone).to_lowercase(),
             ..source.clone()
         })
     }
@@ -218,38 +190,21 @@ impl Scope<'_> {
 /// The records of one set in a section of `reply`, then the RRSIGs that cover it; nothing if the
 /// set is empty.
 fn record_set(reply: &Message, section: &[Record], owner: &Name, kind: RecordType) -> Vec<Record> {
+    use RecordType::{CNAME, DNAME, NSEC, NSEC3, SOA};
     let is_owned = |record: &&Record| record.name == *owner && record.dns_class == DNSClass::IN;
-    let mut seen = std::collections::HashSet::new();
-    let mut records: Vec<_> = section
-        .iter()
-        .filter(is_owned)
-        .filter(|record| {
-            record.record_type() == kind && is_sound(record) && seen.insert(&record.data)
-        })
-        .cloned()
-        .collect();
-    if matches!(
-        kind,
-        RecordType::CNAME
-            | RecordType::DNAME
-            | RecordType::NSEC
-            | RecordType::NSEC3
-            | RecordType::SOA
-    ) {
+    let is_member = |it: &&Record| is_owned(it) && it.record_type() == kind && is_sound(it);
+    let (members, mut seen) = (section.iter().filter(is_member), HashSet::new());
+    let mut records = Vec::from_iter(members.filter(|it| seen.insert(&it.data)).cloned());
+    if matches!(kind, CNAME | DNAME | NSEC | NSEC3 | SOA) {
         records.truncate(1);
     }
     let covers = |record: &&Record| {
         is_owned(record) && signature(record).is_some_and(|it| it.input().type_covered == kind)
     };
     // Some servers put a signature in another section than its records.
-    let signed = [
-        section,
-        &reply.answers,
-        &reply.authorities,
-        &reply.additionals,
-    ]
-    .into_iter()
-    .find(|section| section.iter().any(|record| covers(&record)));
+    let others = [&reply.answers, &reply.authorities, &reply.additionals];
+    let mut sections = std::iter::once(section).chain(others.map(Vec::as_slice));
+    let signed = sections.find(|section| section.iter().any(|record| covers(&record)));
     if let Some(section) = signed.filter(|_| !records.is_empty()) {
         records.extend(section.iter().filter(covers).take(MAX_SIGNATURES).cloned());
     }
@@ -259,13 +214,8 @@ fn record_set(reply: &Message, section: &[Record], owner: &Name, kind: RecordTyp
 /// An application would choke on an address of the wrong length, or a name that points nowhere.
 fn is_sound(record: &Record) -> bool {
     use RecordType::{A, AAAA, CNAME, MX, NS, PTR, SOA};
-    !matches!(
-        record.data,
-        RData::Unknown {
-            code: A | AAAA | CNAME | MX | NS | PTR | SOA,
-            ..
-        }
-    )
+    let is_opaque = matches!(record.data, RData::Unknown { .. });
+    !is_opaque || !matches!(record.record_type(), A | AAAA | CNAME | MX | NS | PTR | SOA)
 }
 
 /// The owners of the NS records in a reply's authority section.
@@ -279,10 +229,6 @@ fn substitute(name: &Name, dname: &Record) -> Option<Name> {
         return None;
     };
     let target = Name::from_bytes(&rdata.anything).ok()?;
-    Name::from_labels(
-        name.iter()
-            .take(depth(name) - depth(&dname.name))
-            .chain(target.iter()),
-    )
-    .ok()
+    let prefix = name.iter().take(depth(name) - depth(&dname.name));
+    Name::from_labels(prefix.chain(target.iter())).ok()
 }

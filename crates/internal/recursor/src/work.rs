@@ -1,7 +1,7 @@
 //! The bound on what one question may cost.
 
 use std::net::IpAddr;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use hickory_proto::rr::Name;
 
@@ -43,14 +43,12 @@ impl Allowance {
     pub(crate) fn spend(&self) -> Result<(), Reason> {
         let spent = self
             .0
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {
-                left.checked_sub(1)
-            });
+            .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
         spent.map(drop).map_err(|_| Reason::TooMuchWork)
     }
 
     pub(crate) fn is_spent(&self) -> bool {
-        self.0.load(Ordering::Relaxed) == 0
+        self.0.load(Relaxed) == 0
     }
 }
 

@@ -36,6 +36,16 @@ pub(super) struct Reply {
 }
 
 impl Reply {
+    fn new(message: Message, source: Source, question: &Question) -> Self {
+        let mut reply = Self {
+            message,
+            source,
+            worth: Worth::Lame,
+        };
+        reply.worth = worth(reply.scope(), question);
+        reply
+    }
+
     pub(super) fn scope(&self) -> Scope<'_> {
         Scope {
             reply: &self.message,
@@ -74,11 +84,8 @@ impl Asker {
         servers.sort_unstable();
         servers.dedup();
         let key = (question.clone(), servers.clone());
-        self.flights
-            .join(key, async {
-                self.race(servers, question).await.map(Arc::new)
-            })
-            .await
+        let race = async { self.race(servers, question).await.map(Arc::new) };
+        self.flights.join(key, race).await
     }
 
     async fn race(&self, mut servers: Vec<IpAddr>, question: &Question) -> Option<Reply> {
@@ -160,28 +167,18 @@ impl Asker {
         if paced {
             self.admit(server).await;
         }
-        let outcome = async {
-            let plain = manner == Manner::WithoutEdns
-                || (!question.signed && self.servers.get(server).without_edns);
-            let first = self
-                .converse(server, manner, !plain, question, deadline)
-                .await;
-            if plain || !chokes_on_edns(&first) {
-                return first;
-            }
+        let converse = |edns| self.converse(server, manner, edns, question, deadline);
+        let plain = manner == Manner::WithoutEdns
+            || (!question.signed && self.servers.get(server).without_edns);
+        let mut outcome = converse(!plain).await;
+        if !plain && chokes_on_edns(&outcome) {
             self.admit(server).await;
-            let second = self
-                .converse(server, manner, false, question, deadline)
-                .await;
-            if second
-                .as_ref()
-                .is_ok_and(|reply| reply.worth == Worth::Good)
-            {
+            outcome = converse(false).await;
+            if outcome.as_ref().is_ok_and(|it| it.worth == Worth::Good) {
                 self.servers.needs_plain_dns(server);
             }
-            second
-        };
-        (server, outcome.await)
+        }
+        (server, outcome)
     }
 
     async fn converse(
@@ -192,54 +189,33 @@ impl Asker {
         question: &Question,
         deadline: Instant,
     ) -> Result<Reply, Error> {
-        let payload = if manner == Manner::Small {
-            SMALL_PAYLOAD
-        } else {
-            UDP_PAYLOAD
+        let (payload, mut transport) = match manner {
+            Manner::Small => (SMALL_PAYLOAD, Transport::Udp),
+            Manner::Stream => (UDP_PAYLOAD, Transport::Tcp),
+            Manner::Usual | Manner::WithoutEdns => (UDP_PAYLOAD, Transport::Udp),
         };
         let query = query(&question.name, question.kind, edns.then_some(payload));
         let left = || deadline.saturating_duration_since(Instant::now());
-        let mut transport = if manner == Manner::Stream {
-            Transport::Tcp
-        } else {
-            Transport::Udp
-        };
-        let certified = &question.certified;
+        let (certified, exchange) = (&question.certified, &self.exchange);
         if certified.is_some()
-            || self.opportunistic_tls && self.servers.speaks_tls(server, &self.exchange).await
+            || self.opportunistic_tls && self.servers.speaks_tls(server, exchange).await
         {
             transport = Transport::Tls;
         }
         loop {
             let started = Instant::now();
-            let exchange = match (certified, transport) {
-                (Some(hosts), _) => {
-                    (self.exchange).exchange_certified(server, hosts, &query, left())
-                }
-                (None, Transport::Tls) => {
-                    self.exchange.exchange(server, transport, &query, TLS_LIMIT)
-                }
-                (None, _) => self.exchange.exchange(server, transport, &query, left()),
+            let message = match (certified, transport) {
+                (Some(hosts), _) => exchange.exchange_certified(server, hosts, &query, left()),
+                (None, Transport::Tls) => exchange.exchange(server, transport, &query, TLS_LIMIT),
+                (None, _) => exchange.exchange(server, transport, &query, left()),
             };
-            let outcome = exchange.await.map(|message| {
-                let source = Source {
-                    zone: question.zone.clone(),
-                    server,
-                    encrypted: transport == Transport::Tls,
-                    certified: certified.clone(),
-                };
-                let scope = Scope {
-                    reply: &message,
-                    zone: &source.zone,
-                    source: Some(&source),
-                };
-                let worth = worth(scope, question);
-                Reply {
-                    message,
-                    source,
-                    worth,
-                }
-            });
+            let source = Source {
+                zone: question.zone.clone(),
+                server,
+                encrypted: transport == Transport::Tls,
+                certified: certified.clone(),
+            };
+            let outcome = message.await.map(|it| Reply::new(it, source, question));
             transport = match (transport, &outcome) {
                 (_, Ok(reply)) if reply.worth == Worth::LastResort => {
                     self.servers.failed(server);

@@ -8,7 +8,7 @@ use futures_util::future::{BoxFuture, FutureExt, join_all};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use hickory_proto::rr::{Name, RecordType};
 use rand::seq::SliceRandom;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::Walker;
 use super::ask::Reply;
@@ -51,12 +51,10 @@ impl Walker {
     /// The usable addresses in glue and in the cache, and the hosts that a lookup could add to.
     fn addresses_at_hand<'a>(&self, zone: &'a Delegation) -> (Vec<IpAddr>, Vec<&'a Name>) {
         let mut addresses = zone.addresses.clone();
-        let hosts: Vec<_> = zone
-            .hosts()
-            .filter(|host| !zone.zone.zone_of(host) || zone.glue(host).is_empty())
-            .collect();
+        let lacks_own_glue = |host: &&Name| !zone.zone.zone_of(host) || zone.glue(host).is_empty();
+        let hosts = Vec::from_iter(zone.hosts().filter(lacks_own_glue));
         for &host in &hosts {
-            let held = ADDRESS_TYPES.map(|kind| self.hops.get(&(host.clone(), kind)));
+            let held = ADDRESS_TYPES.map(|kind| self.overheard(host, kind));
             addresses.extend(held.iter().flatten().flat_map(|hop| self.addresses_in(hop)));
         }
         (addresses, hosts)
@@ -81,11 +79,8 @@ impl Walker {
         let ipv6 = async { ask(self.host_addresses(host, RecordType::AAAA, work).await?).await };
         let mut glue = self.glue_above(host);
         glue.retain(|address| !ipv4.contains(address));
-        best_of(
-            vec![ask(ipv4).boxed(), ipv6.boxed(), ask(glue).boxed()],
-            question,
-        )
-        .await
+        let ways = vec![ask(ipv4).boxed(), ipv6.boxed(), ask(glue).boxed()];
+        best_of(ways, question).await
     }
 
     /// The glue for `host` in the delegations that lead to it.
@@ -115,7 +110,7 @@ impl Walker {
     ) -> Result<Vec<IpAddr>, Reason> {
         let mut name = host.clone();
         for _ in 0..MAX_ALIASES {
-            let hop = match self.hops.get(&(name.clone(), kind)) {
+            let hop = match self.overheard(&name, kind) {
                 Some(hop) => hop,
                 None => {
                     let (began, branch) = (Began::now(), work.for_host(&name)?);
@@ -136,10 +131,8 @@ impl Walker {
     }
 
     fn addresses_in(&self, hop: &Hop) -> impl Iterator<Item = IpAddr> {
-        hop.answers
-            .iter()
-            .filter_map(|record| record.data.ip_addr())
-            .filter(|&address| self.may_ask(address))
+        let addresses = hop.answers.iter().filter_map(|it| it.data.ip_addr());
+        addresses.filter(|&address| self.may_ask(address))
     }
 
     /// The deepest zone known to hold `name`, and its addresses, for a question `started` then.
@@ -151,17 +144,11 @@ impl Walker {
     ) -> (Name, Vec<IpAddr>) {
         let zone = self.start(name).await.0;
         let (mut addresses, hosts) = self.addresses_at_hand(&zone);
-        let lookups = hosts
-            .into_iter()
-            .flat_map(|host| ADDRESS_TYPES.map(|kind| (host, kind)))
-            .map(|(host, kind)| {
-                // One dead host must not cost the addresses of the others.
-                tokio::time::timeout_at(
-                    started + 5 * NEXT_HOST_DELAY,
-                    self.host_addresses(host, kind, work),
-                )
-            });
-        let found = join_all(lookups).await.into_iter();
+        // One dead host must not cost the addresses of the others.
+        let deadline = started + 5 * NEXT_HOST_DELAY;
+        let look_up = |host, kind| timeout_at(deadline, self.host_addresses(host, kind, work));
+        let both = |host| ADDRESS_TYPES.map(|kind| look_up(host, kind));
+        let found = join_all(hosts.into_iter().flat_map(both)).await.into_iter();
         addresses.extend(found.flatten().flatten().flatten());
         addresses.sort_unstable();
         addresses.dedup();

@@ -93,15 +93,13 @@ impl Walker {
         Box::pin(async move {
             let began = Began::now();
             // A DS set lives on the parent's side of the cut.
-            let holder = if kind == RecordType::DS {
-                name.base_name()
-            } else {
-                name.clone()
+            let holder = match kind {
+                RecordType::DS => name.base_name(),
+                _ => name.clone(),
             };
+            let descend = |zone, known| self.descend(began, zone, known, name, kind, work);
             let (zone, known) = self.start(&holder).await;
-            let outcome = self
-                .descend(began, Arc::clone(&zone), known, name, kind, work)
-                .await;
+            let outcome = descend(Arc::clone(&zone), known).await;
             // The zone may have moved. Its parent is asked again, but not on every failure.
             if matches!(outcome, Err(Reason::Unreachable))
                 && work.avoid.is_empty()
@@ -111,7 +109,7 @@ impl Walker {
                 (depth(&zone.zone)..=known)
                     .for_each(|labels| self.zones.remove(&name.trim_to(labels)));
                 let (zone, known) = self.start(&holder).await;
-                return self.descend(began, zone, known, name, kind, work).await;
+                return descend(zone, known).await;
             }
             outcome
         })
@@ -143,10 +141,9 @@ impl Walker {
                 name: name.trim_to(labels),
                 // Of all types, A upsets the fewest servers (RFC 9156 §2.1).
                 kind: if is_final { kind } else { RecordType::A },
-                patience: if is_final || strict {
-                    Patience::Full
-                } else {
-                    Patience::Brief
+                patience: match is_final || strict {
+                    true => Patience::Full,
+                    false => Patience::Brief,
                 },
             };
             let reply = match self.ask_zone(&zone, &question, work).await {
@@ -159,9 +156,8 @@ impl Walker {
             };
             let scope = reply.scope();
             if let Some(cut) = reply::referral(scope, &question.name, question.kind) {
-                zone = Arc::new(Delegation::from_referral(scope, cut, |address| {
-                    self.may_ask(address)
-                }));
+                let may_ask = |address| self.may_ask(address);
+                zone = Delegation::read(scope, &scope.reply.authorities, cut, may_ask).into();
                 known = depth(cut);
                 learn(zone.zone.clone(), &zone, zone.remaining());
                 if let Some(hop) = referral::signer_hop(scope, &zone.zone) {

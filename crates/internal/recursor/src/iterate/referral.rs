@@ -53,15 +53,8 @@ impl Delegation {
         primed
     }
 
-    pub(super) fn from_referral(
-        scope: Scope<'_>,
-        cut: &Name,
-        may_ask: impl Fn(IpAddr) -> bool,
-    ) -> Self {
-        Self::read(scope, &scope.reply.authorities, cut, may_ask)
-    }
-
-    fn read(
+    /// The servers of `cut`, as a `section` of the reply names them.
+    pub(super) fn read(
         scope: Scope<'_>,
         section: &[Record],
         cut: &Name,
@@ -73,27 +66,20 @@ impl Delegation {
             signed: at_cut().any(|record| record.record_type() == RecordType::DS),
             ..Self::root(Vec::new())
         };
-        for (record, host) in at_cut()
-            .filter_map(|record| Some((record, name_server(record)?)))
-            .take(MAX_HOSTS)
-        {
+        let hosts = at_cut().filter_map(|record| Some((record, name_server(record)?)));
+        for (record, host) in hosts.take(MAX_HOSTS) {
             let before = delegation.addresses.len();
             // The parent may vouch for any name in its own zone, siblings included. The glue is
             // used for this delegation alone, and never answers a question.
-            for glue in scope
-                .reply
-                .additionals
-                .iter()
-                .filter(|glue| glue.name == *host && scope.zone.zone_of(host))
-            {
+            let is_glue = |glue: &&Record| glue.name == *host && scope.zone.zone_of(host);
+            for glue in scope.reply.additionals.iter().filter(is_glue) {
                 if let Some(address) = glue.data.ip_addr().filter(|&address| may_ask(address)) {
                     delegation.addresses.push(address);
                     delegation.ttl = delegation.ttl.min(ttl(glue));
                 }
             }
-            delegation
-                .hosts
-                .push((host.to_lowercase(), before..delegation.addresses.len()));
+            let glue = before..delegation.addresses.len();
+            delegation.hosts.push((host.to_lowercase(), glue));
             delegation.ttl = delegation.ttl.min(ttl(record));
         }
         delegation.addresses.truncate(MAX_ADDRESSES);
@@ -107,9 +93,8 @@ impl Delegation {
 
     pub(super) fn glue(&self, host: &Name) -> &[IpAddr] {
         let found = self.hosts.iter().find(|(name, _)| name == host);
-        found
-            .and_then(|(_, glue)| self.addresses.get(glue.clone()))
-            .unwrap_or_default()
+        let glue = found.and_then(|(_, glue)| self.addresses.get(glue.clone()));
+        glue.unwrap_or_default()
     }
 
     pub(super) fn is_settled(&self) -> bool {
@@ -117,9 +102,8 @@ impl Delegation {
     }
 
     pub(super) fn remaining(&self) -> u32 {
-        u64::from(self.ttl)
-            .saturating_sub(self.received.elapsed().as_secs())
-            .max(MIN_TTL.into()) as u32
+        let left = u64::from(self.ttl).saturating_sub(self.received.elapsed().as_secs());
+        MIN_TTL.max(left as u32)
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
@@ -141,11 +125,8 @@ pub fn is_public(address: IpAddr) -> bool {
         IpAddr::V4(address) => {
             let shared = matches!(address.octets(), [100, 64..128, ..]);
             let unroutable = matches!(address.octets(), [0 | 224.., ..] | [192, 0, 0, _]);
-            !(address.is_private()
-                || address.is_loopback()
-                || address.is_link_local()
-                || shared
-                || unroutable)
+            let local = address.is_private() || address.is_loopback() || address.is_link_local();
+            !(local || shared || unroutable)
         }
         IpAddr::V6(address) => address.segments()[0] & 0xe000 == 0x2000,
     }

@@ -82,11 +82,8 @@ pub(super) fn referral<'a>(scope: Scope<'a>, name: &Name, kind: RecordType) -> O
     {
         return None;
     }
+    let leads_down = |cut: &&Name| cut.zone_of(name) && depth(cut) > depth(scope.zone);
     cuts(reply)
-        .filter(|cut| {
-            cut.zone_of(name)
-                && depth(cut) > depth(scope.zone)
-                && (kind != RecordType::DS || *cut != name)
-        })
+        .filter(|cut| leads_down(cut) && (kind != RecordType::DS || *cut != name))
         .max_by_key(|cut| depth(cut))
 }

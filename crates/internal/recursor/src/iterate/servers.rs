@@ -74,20 +74,15 @@ impl Servers {
     }
 
     pub(super) fn get(&self, server: IpAddr) -> Record {
-        self.records
-            .get(&server)
-            .map_or_else(Record::default, |record| *record.lock())
+        let record = self.records.get(&server);
+        record.map_or_else(Record::default, |record| *record.lock())
     }
 
     fn record(&self, server: IpAddr) -> Arc<Mutex<Record>> {
         self.records.get(&server).unwrap_or_else(|| {
-            let record = Arc::default();
-            self.records.insert(
-                server,
-                Arc::clone(&record),
-                MEMORY_SECONDS,
-                2 * size_of::<Record>(),
-            );
+            let (record, bytes) = (Arc::default(), 2 * size_of::<Record>());
+            self.records
+                .insert(server, Arc::clone(&record), MEMORY_SECONDS, bytes);
             record
         })
     }
@@ -129,11 +124,8 @@ impl Servers {
 
     /// Whether to use DoT. A stranger is probed, and waited for briefly.
     pub(super) async fn speaks_tls(&self, server: IpAddr, exchange: &Arc<dyn Exchange>) -> bool {
-        match self
-            .tls
-            .get(&server)
-            .unwrap_or_else(|| self.probe(server, Arc::clone(exchange)))
-        {
+        let known = self.tls.get(&server);
+        match known.unwrap_or_else(|| self.probe(server, Arc::clone(exchange))) {
             Tls::Known(speaks) => speaks,
             Tls::Probing { until, mut outcome } => {
                 let _ = timeout_at(until, outcome.changed()).await;

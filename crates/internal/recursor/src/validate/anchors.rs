@@ -4,14 +4,12 @@ use hickory_proto::dnssec::rdata::DNSSECRData;
 use hickory_proto::rr::{Name, RData, Record};
 use pdns_dns::TrustAnchors;
 
-use super::signature::Key;
+use super::signature::{Key, is_supported};
 
 /// The zones that have an anchor which we can use. Any other is as if it had none.
 pub(super) fn zones(anchors: &TrustAnchors) -> Vec<Name> {
     let is_usable = |record: &&Record| match &record.data {
-        RData::DNSSEC(DNSSECRData::DS(ds)) => {
-            ds.algorithm().is_supported() && ds.digest_type().is_supported()
-        }
+        RData::DNSSEC(DNSSECRData::DS(ds)) => is_supported(ds),
         RData::DNSSEC(DNSSECRData::DNSKEY(key)) => {
             Key::new(key.clone()).is_some_and(|key| key.is_usable())
         }

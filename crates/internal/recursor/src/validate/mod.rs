@@ -10,13 +10,13 @@ use std::time::SystemTime;
 
 use hickory_proto::dnssec::DigestType;
 use hickory_proto::dnssec::rdata::{DNSSECRData, DS};
-use hickory_proto::rr::{Name, RData, RecordType};
+use hickory_proto::rr::{Name, RData, Record, RecordType};
 use parking_lot::Mutex;
 use pdns_dns::domain_of;
 use pdns_https::Floor;
 
 use self::rollover::Rollover;
-use self::signature::{Checker, Key, ZoneKeys};
+use self::signature::{Checker, Key, ZoneKeys, is_supported};
 use crate::cache::{Began, Cache};
 use crate::hop::{self, Hop, Outcome, Security};
 use crate::labels::depth;
@@ -63,20 +63,17 @@ impl Validator {
     }
 
     fn closest_anchor(&self, name: &Name) -> Option<&Name> {
-        self.anchored
-            .iter()
-            .filter(|zone| zone.zone_of(name))
-            .max_by_key(|zone| depth(zone))
+        let above = self.anchored.iter().filter(|zone| zone.zone_of(name));
+        above.max_by_key(|zone| depth(zone))
     }
 
     fn checker<'a>(&'a self, work: &Work<'a>) -> Checker<'a> {
         let floor = self.floor.as_ref().filter(|floor| floor.is_ahead());
         let now = floor.map_or_else(self.clock, Floor::get);
-        let now = now.duration_since(SystemTime::UNIX_EPOCH).ok();
+        let now = now.duration_since(SystemTime::UNIX_EPOCH);
+        let now = now.map_or(0, |it| it.as_secs());
         Checker {
-            now: now
-                .map(|it| it.as_secs())
-                .filter(|&now| now >= EARLIEST_TRUE_TIME),
+            now: (now >= EARLIEST_TRUE_TIME).then_some(now),
             is_floor: floor.is_some(),
             proven_time: &self.proven_time,
             budget: work.budget,
@@ -116,11 +113,8 @@ impl Validator {
     }
 
     async fn check_afresh(&self, hop: &Hop, work: &Work<'_>) -> Result<Security, Reason> {
-        let owner = hop
-            .answers
-            .first()
-            .map_or(&hop.name, |record| &record.name)
-            .to_lowercase();
+        let first = hop.answers.first();
+        let owner = first.map_or(&hop.name, |it| &it.name).to_lowercase();
         let at_parent = hop.kind == RecordType::DS && !matches!(hop.outcome, Outcome::Alias(_));
         let owner = if at_parent { owner.base_name() } else { owner };
         // RRSIGs are not signed themselves.
@@ -129,15 +123,9 @@ impl Validator {
         let Some(anchor) = self.closest_anchor(&owner).filter(|_| !exempt) else {
             return Ok(Security::Insecure);
         };
-        let signers = hop
-            .answers
-            .iter()
-            .chain(&hop.authorities)
-            .filter_map(hop::signature)
-            .map(|signature| &signature.input().signer_name);
-        let signer = signers
-            .filter(|signer| signer.zone_of(&owner))
-            .max_by_key(|signer| depth(signer));
+        let signers = hop.records().filter_map(hop::signer);
+        let signers = signers.filter(|signer| signer.zone_of(&owner));
+        let signer = signers.max_by_key(|signer| depth(signer));
         if let Some(parent) = signer.filter(|signer| !anchor.zone_of(signer))
             && let Some(security) = self.denied_from_above(hop, parent, work).await
         {
@@ -188,31 +176,28 @@ impl Validator {
         let Some(anchor) = self.closest_anchor(name) else {
             return Ok(None);
         };
-        let (began, depths) = (Began::now(), depth(anchor)..=depth(name));
-        let known = depths
-            .clone()
-            .rev()
-            .find_map(|labels| Some((labels, self.trust.get(&name.trim_to(labels))?)));
+        let began = Began::now();
+        let mut depths = (depth(anchor)..=depth(name)).rev();
+        let known =
+            depths.find_map(|labels| Some((labels, self.trust.get(&name.trim_to(labels))?)));
         let (start, mut parent) = match known {
             Some((_, Ok(None))) => return Ok(None),
             Some((labels, trust)) => (labels + 1, trust?),
-            None => (*depths.start(), None),
+            None => (depth(anchor), None),
         };
-        for labels in start..=*depths.end() {
+        for labels in start..=depth(name) {
             let name = name.trim_to(labels);
             let step = match &parent {
                 None => self.anchor_keys(&name, work).await,
                 Some(parent) => self.child_keys(parent, &name, work).await,
             };
+            let learn = |trust, ttl, bytes| self.trust.learn(began, name, trust, ttl, bytes);
             match &step {
                 Ok((trust, ttl)) => {
                     let bytes = trust.as_ref().map_or(0, |keys| keys.heap_bytes());
-                    self.trust
-                        .learn(began, name, Ok(trust.clone()), *ttl, bytes);
+                    learn(Ok(trust.clone()), *ttl, bytes);
                 }
-                Err(reason) if reason.is_bogus() => {
-                    self.trust.learn(began, name, Err(*reason), BOGUS_TTL, 0);
-                }
+                Err(reason) if reason.is_bogus() => learn(Err(*reason), BOGUS_TTL, 0),
                 Err(_) => {}
             }
             parent = step?.0;
@@ -247,32 +232,29 @@ impl Validator {
         work: &Work<'_>,
     ) -> Result<(Trust, u32), Reason> {
         let checker = self.checker(work);
-        let (proof, digests, ttl) = self
-            .verified(name, RecordType::DS, work, |hop| {
-                let (proof, ttl) = verify(hop, parent, checker)?;
-                let digests = (hop.outcome == Outcome::Records).then(|| usable_digests(hop));
-                Ok((proof, digests, ttl.min(hop.remaining())))
-            })
-            .await?;
-        match (proof, digests) {
-            (Proof::Secure, None) => Ok((Some(Arc::clone(parent)), ttl)),
-            (Proof::Secure, Some(digests)) if !digests.is_empty() => {
-                let vouched = |key: &Key| digests.iter().any(|digest| key.matches(name, digest));
-                let (keys, key_ttl) = self
-                    .verified(name, RecordType::DNSKEY, work, |hop| {
-                        let unusable = unusable_keys(hop);
-                        let is_void = |ds| unusable.iter().any(|key| key.matches(name, ds));
-                        if digests.iter().all(is_void) {
-                            return Ok((None, hop.remaining()));
-                        }
-                        zone_keys(hop, checker, vouched).map(|(keys, ttl)| (Some(keys), ttl))
-                    })
-                    .await?;
-                Ok((keys, ttl.min(key_ttl)))
-            }
+        let read_digests = |hop: &Hop| {
+            let (proof, ttl) = verify(hop, parent, checker)?;
+            let digests = (hop.outcome == Outcome::Records).then(|| usable_digests(hop));
+            Ok((proof, digests, ttl.min(hop.remaining())))
+        };
+        let link = self.verified(name, RecordType::DS, work, read_digests);
+        let (digests, ttl) = match link.await? {
+            (Proof::Secure, None, ttl) => return Ok((Some(Arc::clone(parent)), ttl)),
+            (Proof::Secure, Some(digests), ttl) if !digests.is_empty() => (digests, ttl),
             // Unknown algorithms make a zone unsigned (RFC 4035 §5.2).
-            _ => Ok((None, ttl)),
-        }
+            (.., ttl) => return Ok((None, ttl)),
+        };
+        let vouched = |key: &Key| digests.iter().any(|digest| key.matches(name, digest));
+        let read_keys = |hop: &Hop| {
+            let unusable = unusable_keys(hop);
+            let is_void = |ds| unusable.iter().any(|key| key.matches(name, ds));
+            if digests.iter().all(is_void) {
+                return Ok((None, hop.remaining()));
+            }
+            zone_keys(hop, checker, vouched).map(|(keys, ttl)| (Some(keys), ttl))
+        };
+        let link = self.verified(name, RecordType::DNSKEY, work, read_keys);
+        link.await.map(|(keys, key_ttl)| (keys, ttl.min(key_ttl)))
     }
 
     /// Fetches a link of the chain, from other servers too, until `verify` accepts it.
@@ -301,7 +283,7 @@ impl Validator {
 
 /// Checks a hop's signatures and proofs against its zone's keys.
 fn verify(hop: &Hop, keys: &ZoneKeys, checker: Checker<'_>) -> Result<(Proof, u32), Reason> {
-    let mut signatures = (hop.answers.iter().chain(&hop.authorities)).filter_map(hop::signature);
+    let mut signatures = hop.records().filter_map(hop::signature);
     match prove(hop, keys, checker) {
         Err(Reason::BadSignature) if signatures.any(|it| keys.cannot_check(it)) => {
             Ok((Proof::Insecure, hop.remaining()))
@@ -312,11 +294,8 @@ fn verify(hop: &Hop, keys: &ZoneKeys, checker: Checker<'_>) -> Result<(Proof, u3
 
 fn prove(hop: &Hop, keys: &ZoneKeys, checker: Checker<'_>) -> Result<(Proof, u32), Reason> {
     let mut ttl = hop::MAX_TTL;
-    for record in hop
-        .authorities
-        .iter()
-        .filter(|record| hop::signature(record).is_none())
-    {
+    let is_data = |record: &&Record| hop::signature(record).is_none();
+    for record in hop.authorities.iter().filter(is_data) {
         let verified = checker.verify(&hop.authorities, record, &keys.zone, &keys.keys)?;
         // A proof that a wildcard made could be replayed at any name (RFC 4035 §5.4).
         if verified.wildcard_parent.is_some() {
@@ -350,16 +329,9 @@ fn zone_keys(
     vouched: impl Fn(&Key) -> bool,
 ) -> Result<(Arc<ZoneKeys>, u32), Reason> {
     let keys = ZoneKeys::new(&hop.name, &hop.answers);
-    let entry_points: Vec<_> = keys
-        .keys
-        .iter()
-        .filter(|key| vouched(key))
-        .cloned()
-        .collect();
-    let first = hop
-        .answers
-        .first()
-        .filter(|_| hop.outcome == Outcome::Records && !entry_points.is_empty());
+    let entry_points = Vec::from_iter(keys.keys.iter().filter(|key| vouched(key)).cloned());
+    let has_keys = hop.outcome == Outcome::Records && !entry_points.is_empty();
+    let first = hop.answers.first().filter(|_| has_keys);
     let first = first.ok_or(Reason::KeyMissing)?;
     let verified = checker.verify(&hop.answers, first, &hop.name, &entry_points)?;
     Ok((Arc::new(keys), verified.ttl.min(hop.remaining())))
@@ -368,31 +340,21 @@ fn zone_keys(
 /// A zone is unsigned if every DS or anchor is for one of these. If only some were enough, a forger
 /// would leave out the other keys.
 fn unusable_keys(hop: &Hop) -> Vec<Key> {
-    Key::all(&hop.answers)
-        .filter(|key| !key.is_usable())
-        .collect()
+    Vec::from_iter(Key::all(&hop.answers).filter(|key| !key.is_usable()))
 }
 
 fn usable_digests(hop: &Hop) -> Vec<DS> {
     /// Each costs a hash of each key.
     const MAX_DIGESTS: usize = 16;
-    let mut digests: Vec<_> = (hop.answers.iter())
-        .filter_map(|record| match &record.data {
-            RData::DNSSEC(DNSSECRData::DS(ds))
-                if ds.algorithm().is_supported() && ds.digest_type().is_supported() =>
-            {
-                Some(ds.clone())
-            }
-            _ => None,
-        })
-        .take(MAX_DIGESTS)
-        .collect();
+    let digests = hop.answers.iter().filter_map(|record| match &record.data {
+        RData::DNSSEC(DNSSECRData::DS(ds)) if is_supported(ds) => Some(ds.clone()),
+        _ => None,
+    });
+    let mut digests = Vec::from_iter(digests.take(MAX_DIGESTS));
     // RFC 4509 §3: SHA-1 counts only where there is nothing better.
-    if digests
-        .iter()
-        .any(|ds| ds.digest_type() != DigestType::SHA1)
-    {
-        digests.retain(|ds| ds.digest_type() != DigestType::SHA1);
+    let is_better = |ds: &DS| ds.digest_type() != DigestType::SHA1;
+    if digests.iter().any(is_better) {
+        digests.retain(is_better);
     }
     digests
 }

@@ -9,6 +9,7 @@ use data_encoding::BASE64;
 use hickory_proto::dnssec::rdata::{DNSKEY, DNSSECRData};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 use hickory_proto::serialize::binary::BinEncodable;
+use pdns_dns::message::record_data;
 use pdns_dns::text::{name_to_text, parse_name};
 use pdns_dns::{AnchorLog, TrustAnchors};
 
@@ -48,24 +49,22 @@ impl Tracked {
         self.zone == *zone && self.key.public_key() == key.dnskey.public_key()
     }
 
+    fn has_waited(&self, now: u64) -> bool {
+        self.state == State::Pending && now.saturating_sub(self.since) >= HOLD_DOWN_SECONDS
+    }
+
     fn to_line(&self) -> Option<String> {
         let (_, state) = STATE_NAMES.iter().find(|(state, _)| *state == self.state)?;
-        Some(format!(
-            "{state} {} {} {}\n",
-            self.since,
-            name_to_text(&self.zone),
-            BASE64.encode(&self.key.to_bytes().ok()?)
-        ))
+        let (zone, key) = (name_to_text(&self.zone), self.key.to_bytes().ok()?);
+        let (since, key) = (self.since, BASE64.encode(&key));
+        Some(format!("{state} {since} {zone} {key}\n"))
     }
 
     fn from_line(line: &str) -> Option<Self> {
         let [state, since, zone, key] = line.split_whitespace().collect::<Vec<_>>()[..] else {
             return None;
         };
-        let data = pdns_dns::message::record_data(
-            RecordType::DNSKEY,
-            &BASE64.decode(key.as_bytes()).ok()?,
-        );
+        let data = record_data(RecordType::DNSKEY, &BASE64.decode(key.as_bytes()).ok()?);
         let RData::DNSSEC(DNSSECRData::DNSKEY(key)) = data else {
             return None;
         };
@@ -120,14 +119,10 @@ impl Rollover {
         checker: Checker<'_>,
     ) {
         for revoked in Key::all(records).filter(|key| key.dnskey.revoke()) {
-            let original = DNSKEY::with_flags(
-                revoked.dnskey.flags() & !REVOKE_FLAG,
-                revoked.dnskey.public_key().clone(),
-            );
+            let flags = revoked.dnskey.flags() & !REVOKE_FLAG;
+            let original = DNSKEY::with_flags(flags, revoked.dnskey.public_key().clone());
             if let Some(key) = Key::new(original).filter(|key| self.trusts(zone, key))
-                && checker
-                    .verify(records, &records[0], zone, &[revoked])
-                    .is_ok()
+                && let Ok(_) = checker.verify(records, &records[0], zone, &[revoked])
             {
                 self.tracked.retain(|tracked| !tracked.is(zone, &key));
                 self.tracked.push(Tracked {
@@ -154,12 +149,7 @@ impl Rollover {
         }) {
             let has_room = self.tracked.len() < MAX_TRACKED;
             match self.position(zone, key).map(|at| &mut self.tracked[at]) {
-                Some(tracked)
-                    if tracked.state == State::Pending
-                        && now.saturating_sub(tracked.since) >= HOLD_DOWN_SECONDS =>
-                {
-                    tracked.state = State::Valid
-                }
+                Some(tracked) if tracked.has_waited(now) => tracked.state = State::Valid,
                 None if has_room => self.tracked.push(Tracked {
                     state: State::Pending,
                     since: now,

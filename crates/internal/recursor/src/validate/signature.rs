@@ -10,6 +10,7 @@ use pdns_dns::canonical;
 
 use crate::Reason;
 use crate::hop::{MAX_TTL, signature};
+use crate::labels::wildcard;
 use crate::work::Budget;
 
 /// A rollover of algorithms among several signers stays far below it.
@@ -31,23 +32,18 @@ pub(crate) struct Key {
 
 impl Key {
     pub(super) fn new(dnskey: DNSKEY) -> Option<Self> {
-        Some(Self {
-            tag: dnskey.calculate_key_tag().ok()?,
-            dnskey,
-        })
+        let tag = dnskey.calculate_key_tag().ok()?;
+        Some(Self { tag, dnskey })
     }
 
     /// The zone keys among `records`, revoked ones too.
     pub(super) fn all(records: &[Record]) -> impl Iterator<Item = Self> {
         let keys = records.iter().filter_map(|record| match &record.data {
-            RData::DNSSEC(DNSSECRData::DNSKEY(key))
-                if key.zone_key() && key.algorithm().is_supported() =>
-            {
-                Self::new(key.clone())
-            }
+            RData::DNSSEC(DNSSECRData::DNSKEY(key)) => Some(key),
             _ => None,
         });
-        keys.take(MAX_KEYS)
+        let keys = keys.filter(|key| key.zone_key() && key.algorithm().is_supported());
+        keys.cloned().filter_map(Self::new).take(MAX_KEYS)
     }
 
     /// Whether we can check its signatures.
@@ -73,6 +69,10 @@ impl Key {
     }
 }
 
+pub(super) fn is_supported(ds: &DS) -> bool {
+    ds.algorithm().is_supported() && ds.digest_type().is_supported()
+}
+
 /// RFC 3110 §2: the exponent's length, the exponent, the modulus.
 fn is_usable_rsa(key: &[u8]) -> bool {
     let parts = key
@@ -93,12 +93,9 @@ pub(crate) struct ZoneKeys {
 
 impl ZoneKeys {
     pub(super) fn new(zone: &Name, records: &[Record]) -> Self {
-        Self {
-            zone: zone.clone(),
-            keys: Key::all(records)
-                .filter(|key| !key.dnskey.revoke())
-                .collect(),
-        }
+        let keys = Key::all(records).filter(|key| !key.dnskey.revoke());
+        let (zone, keys) = (zone.clone(), keys.collect());
+        Self { zone, keys }
     }
 
     /// Whether `signature` names one of these keys that we cannot use.
@@ -109,11 +106,8 @@ impl ZoneKeys {
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        let keys = self
-            .keys
-            .iter()
-            .map(|key| size_of::<Key>() + key.dnskey.public_key().public_bytes().len());
-        size_of::<Self>() + keys.sum::<usize>()
+        let size = |key: &Key| size_of::<Key>() + key.dnskey.public_key().public_bytes().len();
+        size_of::<Self>() + self.keys.iter().map(size).sum::<usize>()
     }
 }
 
@@ -138,10 +132,8 @@ impl Checker<'_> {
     /// Whether the clock is unset, or provably behind. Setting it takes a lookup, so signatures
     /// from its future are then accepted. Expired ones are not, or this would allow replays.
     pub(super) fn is_clock_behind(self) -> bool {
-        self.is_floor
-            || self
-                .now
-                .is_none_or(|now| now < self.proven_time.load(Ordering::Relaxed))
+        let proven = self.proven_time.load(Ordering::Relaxed);
+        self.is_floor || self.now.is_none_or(|now| now < proven)
     }
 
     /// Verifies the set in `section` that `member` belongs to. One good signature is enough.
@@ -195,10 +187,8 @@ impl Checker<'_> {
                 {
                     if zone.is_root() {
                         let inception = u64::from(input.sig_inception.get());
-                        self.proven_time.fetch_max(
-                            inception.saturating_sub(SKEW_SECONDS.0.unsigned_abs()),
-                            Ordering::Relaxed,
-                        );
+                        let proven = inception.saturating_sub(SKEW_SECONDS.0.unsigned_abs());
+                        self.proven_time.fetch_max(proven, Ordering::Relaxed);
                     }
                     let wildcard_parent =
                         (input.num_labels < owner.num_labels()).then_some(input.num_labels.into());
@@ -236,22 +226,10 @@ fn lifetime(input: &SigInput, now: u64) -> Result<u32, Reason> {
 /// RFC 4034 §3.1.8.1. hickory's own version neither removes duplicates nor knows the older types.
 fn signed_bytes(owner: &Name, input: &SigInput, data: &[Vec<u8>]) -> Option<Vec<u8>> {
     let owner = match input.num_labels < owner.num_labels() {
-        true => owner
-            .trim_to(input.num_labels.into())
-            .prepend_label(&b"*"[..])
-            .ok()?,
+        true => wildcard(&owner.trim_to(input.num_labels.into()))?,
         false => owner.clone(),
     };
-    let mut head = canonical::bytes(&owner.to_lowercase())?;
-    head.extend(u16::from(input.type_covered).to_be_bytes());
-    head.extend(1u16.to_be_bytes());
-    head.extend(input.original_ttl.to_be_bytes());
-
-    let mut bytes = canonical::bytes(input)?;
-    for data in data {
-        bytes.extend(&head);
-        bytes.extend(u16::try_from(data.len()).ok()?.to_be_bytes());
-        bytes.extend(data);
-    }
-    Some(bytes)
+    let owner = canonical::bytes(&owner.to_lowercase())?;
+    let records = canonical::set(&owner, input.type_covered.into(), input.original_ttl, data)?;
+    Some([canonical::bytes(input)?, records].concat())
 }
