@@ -56,11 +56,8 @@ pub fn message(bytes: &[u8]) {
     let zone = &mut ledger.machine.zone;
     zone.adopt(Dnskey::new(&[0; 32]));
     publish(zone);
-    if request
-        .authorities
-        .iter()
-        .all(|it| Owner::from(&it.name).is_within(&APEX))
-    {
+    let mut owners = request.authorities.iter().map(|it| Owner::from(&it.name));
+    if owners.all(|owner| owner.is_within(&APEX)) {
         let _ = update::apply(&request, zone);
         zone.seal();
         publish(zone);

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use hickory_proto::op::{Message, MessageType, OpCode, ResponseCode};
+use hickory_proto::op::{Message, MessageType, OpCode, Query, ResponseCode};
 use hickory_proto::rr::rdata::tsig::{TsigError, signed_bitmessage_to_buf};
-use hickory_proto::rr::{RecordType, TSigResponseContext, TSigner};
+use hickory_proto::rr::{Record, RecordType, TSigResponseContext, TSigner};
 use pdns_daemon::Daemon;
 use pdns_dns::message;
 use pdns_net::{Error, Handler, Network, Peer};
@@ -72,43 +72,31 @@ impl Gateway {
     ) -> Result<Message, ResponseCode> {
         request.additionals.clear();
         let bytes = message::encode(&request).map_err(|_| ResponseCode::FormErr)?;
-        let is_transfer = |it: &_| matches!(it, RecordType::AXFR | RecordType::IXFR);
+        let is_transfer =
+            |it: &Query| matches!(it.query_type(), RecordType::AXFR | RecordType::IXFR);
         let bytes = match (request.op_code, signed_at) {
-            (OpCode::Query, _)
-                if !request
-                    .queries
-                    .iter()
-                    .any(|it| is_transfer(&it.query_type())) =>
-            {
-                bytes
-            }
+            (OpCode::Query, _) if !request.queries.iter().any(is_transfer) => bytes,
             (OpCode::Update, Some(time)) => {
                 // With the TSIG's own time a replayed request gives the same bytes, which the
                 // replicas remember.
-                let validity =
-                    time.saturating_sub(FUDGE.into())..=time.saturating_add(FUDGE.into());
-                self.key
-                    .sign(&bytes, validity)
-                    .ok_or(ResponseCode::FormErr)?
+                let fudge = u32::from(FUDGE);
+                let validity = time.saturating_sub(fudge)..=time.saturating_add(fudge);
+                let signed = self.key.sign(&bytes, validity);
+                signed.ok_or(ResponseCode::FormErr)?
             }
             _ => return Err(ResponseCode::Refused),
         };
 
         let (first, mut may_be_made) = (self.favourite.load(Ordering::Relaxed), false);
         for at in (first..self.replicas.len()).chain(0..first) {
-            let reply = self
-                .network
-                .tcp_bytes(self.replicas[at], &bytes, PATIENCE)
-                .await;
+            let replica = self.replicas[at];
+            let reply = self.network.tcp_bytes(replica, &bytes, PATIENCE).await;
             let was_sent =
                 !matches!(&reply, Err(Error::Io(it)) if it.kind() == ErrorKind::ConnectionRefused);
-            match reply
-                .ok()
-                .and_then(|it| message::decode_reply(&it, &request).ok())
-            {
+            match reply.and_then(|it| Ok(message::decode_reply(&it, &request)?)) {
                 // It may be refused as a replay of the attempt before.
-                Some(reply) if may_be_made && reply.response_code == ResponseCode::Refused => break,
-                Some(reply) if reply.response_code != ResponseCode::ServFail => {
+                Ok(reply) if may_be_made && reply.response_code == ResponseCode::Refused => break,
+                Ok(reply) if reply.response_code != ResponseCode::ServFail => {
                     self.favourite.store(at, Ordering::Relaxed);
                     return Ok(reply);
                 }
@@ -164,20 +152,10 @@ pub(crate) fn check(
     request: &mut Message,
     now: u32,
 ) -> Result<Credential, ResponseCode> {
-    let all = request
-        .answers
-        .iter()
-        .chain(&request.authorities)
-        .chain(&request.additionals);
-    match all
-        .filter(|it| it.record_type() == RecordType::TSIG)
-        .count()
-    {
+    let is_tsig = |it: &Record| it.record_type() == RecordType::TSIG;
+    match request.all_sections().filter(|it| is_tsig(it)).count() {
         0 => return Ok(Credential::None),
-        1 if request
-            .additionals
-            .last()
-            .is_some_and(|it| it.record_type() == RecordType::TSIG) => {}
+        1 if request.additionals.last().is_some_and(is_tsig) => {}
         _ => return Err(ResponseCode::FormErr),
     }
     let (_, record) =
@@ -187,24 +165,18 @@ pub(crate) fn check(
     let is_named =
         |it: &&TSigner| *it.signer_name() == record.name && *it.algorithm() == tsig.algorithm;
     let Some(secret) = secrets.iter().find(is_named).cloned() else {
-        return Ok(Credential::Bad(TSigResponseContext::unknown_key(
-            id,
-            now,
-            record.name,
-        )));
+        let signer = TSigResponseContext::unknown_key(id, now, record.name);
+        return Ok(Credential::Bad(signer));
     };
     if secret.verify_message_byte(bytes, None, true).is_err() {
-        return Ok(Credential::Bad(TSigResponseContext::bad_signature(
-            id, now, secret,
-        )));
+        let signer = TSigResponseContext::bad_signature(id, now, secret);
+        return Ok(Credential::Bad(signer));
     }
     let signer = |time, error| TSigResponseContext::new(id, time, secret, tsig.mac.clone(), error);
-    Ok(
-        match tsig.time.abs_diff(now) <= tsig.fudge.min(FUDGE).into() {
-            true => Credential::Good(tsig.time as u32, signer(now, None)),
-            false => Credential::Bad(signer(tsig.time, Some(TsigError::BadTime))),
-        },
-    )
+    match tsig.time.abs_diff(now) <= tsig.fudge.min(FUDGE).into() {
+        true => Ok(Credential::Good(tsig.time as u32, signer(now, None))),
+        false => Ok(Credential::Bad(signer(tsig.time, Some(TsigError::BadTime)))),
+    }
 }
 
 fn tsig_bytes(request: &Message) -> usize {

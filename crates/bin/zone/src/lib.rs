@@ -31,7 +31,4 @@ mod simulation;
 mod update;
 mod zone;
 
-/// Runs the program with the process's arguments.
-pub fn main() -> std::process::ExitCode {
-    commands::main()
-}
+pub use commands::main;

@@ -22,7 +22,8 @@ use crate::replica::folder::Folder;
 const DNS_PORT: u16 = 53;
 const GATEWAY_PORT: u16 = 5354;
 
-pub(crate) fn main() -> ExitCode {
+/// Runs the program with the process's arguments.
+pub fn main() -> ExitCode {
     let args: Args = pdns_daemon::parse();
     pdns_daemon::run(&args.flags, dispatch(&args))
 }

@@ -6,4 +6,4 @@ mod query;
 mod run;
 mod status;
 
-pub(crate) use dispatch::main;
+pub use dispatch::main;

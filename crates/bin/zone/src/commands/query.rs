@@ -16,7 +16,7 @@ use pdns_daemon::Flags;
 use pdns_dns::text::record_to_text;
 use pdns_dns::zonefile::Reader;
 use pdns_dns::{Roots, TrustAnchors, message};
-use pdns_net::Network;
+use pdns_net::{Error, Network};
 use pdns_recursor::{Forwarder, Recursor};
 
 use crate::files::group::Group;
@@ -30,10 +30,7 @@ const DEADLINE: Duration = Duration::from_secs(3);
 struct Source(Network, SocketAddr);
 
 impl Forwarder for Source {
-    fn forward<'a>(
-        &'a self,
-        query: &'a Message,
-    ) -> BoxFuture<'a, Result<Message, pdns_net::Error>> {
+    fn forward<'a>(&'a self, query: &'a Message) -> BoxFuture<'a, Result<Message, Error>> {
         self.0.tcp(self.1, query, DEADLINE).boxed()
     }
 }
@@ -47,7 +44,7 @@ pub(super) async fn ds(flags: &Flags, group: &Group) -> Result<String> {
         let key = records.find(|it| it.kind == kind::DNSKEY);
         Ok(Dnskey(key.context("it has no key yet")?.data).ds(&group.apex))
     };
-    Ok(majority(group, join_all(sources(flags, group).map(ask)).await)?.0)
+    Ok(majority(flags, group, ask).await?.0)
 }
 
 pub(super) async fn query(
@@ -80,10 +77,9 @@ pub(super) async fn query(
     let ask = async |source: Source| {
         let reply = source.forward(&message::query(name, kind, None)).await?;
         if let Some(cut) = reply.authorities.first().filter(|_| !reply.authoritative) {
-            return Ok(format!(
-                "; not validated: {} is delegated, so ask its own servers\n",
-                Owner::from(&cut.name)
-            ));
+            let cut = Owner::from(&cut.name);
+            let remark = format!("; not validated: {cut} is delegated, so ask its own servers\n");
+            return Ok(remark);
         }
         let apex = apex.clone();
         let validator = Recursor::builder(roots.clone())
@@ -91,10 +87,8 @@ pub(super) async fn query(
             .build_forwarding(Arc::new(source));
         let found = validator.resolve(name, kind).await?;
         ensure!(found.secure, "its answer is not signed");
-        let records = found
-            .answers
-            .iter()
-            .filter(|it| it.record_type() != RecordType::RRSIG);
+        let is_data = |it: &&Record| it.record_type() != RecordType::RRSIG;
+        let records = found.answers.iter().filter(is_data);
         let mut lines = Vec::from_iter(records.map(|record| {
             // The validator counts a TTL down, which must not tell two answers apart.
             let mut record = record.clone();
@@ -108,29 +102,27 @@ pub(super) async fn query(
         }
         Ok(lines.concat())
     };
-    let (answer, remarks) = majority(group, join_all(sources(flags, group).map(ask)).await)?;
+    let (answer, remarks) = majority(flags, group, ask).await?;
     Ok(answer + &remarks)
 }
 
 /// The TTL in the signature on `record`.
 fn signed_ttl(answers: &[Record], record: &Record) -> Option<u32> {
     let covered = u16::from(record.record_type()).to_be_bytes();
-    let mut neighbours = answers
-        .iter()
-        .filter(|it| it.name == record.name)
-        .map(Rr::from);
-    let signature =
-        neighbours.find(|it| it.kind == kind::RRSIG && it.data.starts_with(&covered))?;
+    let neighbours = answers.iter().filter(|it| it.name == record.name);
+    let covers = |it: &Rr| it.kind == kind::RRSIG && it.data.starts_with(&covered);
+    let signature = neighbours.map(Rr::from).find(covers)?;
     Some(u32::from_be_bytes(*signature.data.get(4..)?.first_chunk()?))
 }
 
-fn sources(flags: &Flags, group: &Group) -> impl Iterator<Item = Source> {
+/// What more than half of all members say, and remarks on the rest.
+async fn majority(
+    flags: &Flags,
+    group: &Group,
+    ask: impl AsyncFn(Source) -> Result<String>,
+) -> Result<(String, String)> {
     let (network, members) = (flags.network(), group.members.iter());
-    members.map(move |member| Source(network.clone(), member.dns))
-}
-
-/// What more than half of all members said, and remarks on the rest.
-fn majority(group: &Group, answers: Vec<Result<String>>) -> Result<(String, String)> {
+    let answers = join_all(members.map(|it| ask(Source(network.clone(), it.dns)))).await;
     let mut votes = BTreeMap::<&str, usize>::new();
     for answer in answers.iter().flatten() {
         *votes.entry(answer).or_default() += 1;

@@ -49,13 +49,12 @@ pub(super) async fn run(flags: &Flags, starting: Starting, group: Group, run: &R
     // CometBFT's own message for this would be one among many.
     bind("address in the group file", own.address, Port::tcp)?;
     let socket = bind("rpc in the group file", own.rpc, Port::tcp)?;
+    let tasks = &daemon.tasks;
     let share = rpc::share(socket, home.clone(), Arc::clone(&replica));
-    daemon.tasks.spawn("the members' RPC", share);
+    tasks.spawn("the members' RPC", share);
     let reporter = Arc::clone(&replica);
     let reply = move |request| status::reply(Arc::clone(&reporter), request);
-    daemon
-        .tasks
-        .spawn("the control socket", control.serve(reply));
+    tasks.spawn("the control socket", control.serve(reply));
 
     let supervisor = Supervisor {
         replica,
@@ -98,10 +97,8 @@ fn serve_zone(flags: &Flags, run: &Run, replica: &Arc<Replica>, daemon: &Daemon)
         tracing::info!("serving {} on {}", replica.group.apex, tcp.local_addr()?);
         let udp = listener.clone().udp(udp);
         tasks.serve_on_thread("the UDP listener", async { Ok(udp.await?) });
-        tasks.serve(
-            "the TCP listener",
-            primary.clone().tcp(tcp, daemon.shutdown()),
-        );
+        let tcp = primary.clone().tcp(tcp, daemon.shutdown());
+        tasks.serve("the TCP listener", tcp);
     }
     for &secondary in &run.notify {
         let own = listen.iter().map(|address| address.ip()).collect();

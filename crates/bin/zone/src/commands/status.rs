@@ -54,21 +54,14 @@ async fn status(replica: &Replica) -> Report {
 
     replica.read(|ledger| {
         let machine = &ledger.machine;
-        let (mut rows, mut troubled) = (Vec::new(), Vec::new());
+        let (mut rows, mut troubled) = (Vec::new(), 0);
         for (id, status) in group.charter.ids().zip(&statuses) {
-            let (address, trouble) = (
-                group.member(id).address,
-                trouble(replica, machine, id, status, reached),
-            );
-            troubled.extend(trouble.is_some().then_some(address));
+            let address = group.member(id).address;
+            let trouble = trouble(replica, machine, id, status, reached);
+            troubled += usize::from(trouble.is_some());
             let own = if id == replica.me { " (this one)" } else { "" };
-            rows.push((
-                address,
-                format!(
-                    "member   {address}{own}: {}\n",
-                    trouble.as_deref().unwrap_or("well")
-                ),
-            ));
+            let state = trouble.as_deref().unwrap_or("well");
+            rows.push((address, format!("member   {address}{own}: {state}\n")));
         }
         rows.sort();
         let serial = match (machine.zone.serial(), machine.zone.unsigned().len()) {
@@ -85,7 +78,7 @@ async fn status(replica: &Replica) -> Report {
             machine.height
         );
         text.extend(rows.into_iter().map(|row| row.1));
-        let trouble = match troubled.len() {
+        let trouble = match troubled {
             0 if machine.zone.serial().is_none() => Some("the zone is not signed yet".into()),
             0 => None,
             count => Some(format!(
@@ -119,14 +112,11 @@ fn trouble(
         ));
     }
     let Ok(status) = status else {
-        return Some(format!(
-            "silent: no answer from {}",
-            replica.group.member(id).rpc
-        ));
+        let rpc = replica.group.member(id).rpc;
+        return Some(format!("silent: no answer from {rpc}"));
     };
-    let debt_age = coordinator
-        .owes_since(id)
-        .map(|since| machine.time.saturating_sub(since));
+    let owes_since = coordinator.owes_since(id);
+    let debt_age = owes_since.map(|since| machine.time.saturating_sub(since));
     Some(match machine.intake.vote_of(id) {
         _ if status.chain_id != chain_id(&machine.chain) => {
             "apart: it was first started with another group file or zone file".into()

@@ -85,9 +85,7 @@ impl Application {
     fn answer(&self, ask: Ask) -> Result<Say> {
         let replica = &self.replica;
         Ok(match ask {
-            Ask::Echo(echo) => Say::Echo(proto::ResponseEcho {
-                message: echo.message,
-            }),
+            Ask::Echo(proto::RequestEcho { message }) => Say::Echo(proto::ResponseEcho { message }),
             Ask::Flush(_) => Say::Flush(proto::ResponseFlush {}),
             Ask::Info(_) => Say::Info(proto::ResponseInfo {
                 last_block_height: replica.read(|it| it.machine.height) as i64,
@@ -108,12 +106,11 @@ impl Application {
             }),
             Ask::PrepareProposal(proposal) => Say::PrepareProposal(prepare(proposal)),
             Ask::ProcessProposal(proposal) => {
-                Say::ProcessProposal(proto::ResponseProcessProposal {
-                    status: match proposal.txs.len() {
-                        ..=MAX_TRANSACTIONS => ProposalStatus::Accept.into(),
-                        _ => ProposalStatus::Reject.into(),
-                    },
-                })
+                let status = match proposal.txs.len() {
+                    ..=MAX_TRANSACTIONS => ProposalStatus::Accept.into(),
+                    _ => ProposalStatus::Reject.into(),
+                };
+                Say::ProcessProposal(proto::ResponseProcessProposal { status })
             }
             Ask::FinalizeBlock(block) => Say::FinalizeBlock(self.finalize(&block)?),
             Ask::Commit(_) => Say::Commit(block_in_place(|| self.commit())?),
@@ -126,12 +123,11 @@ impl Application {
             Ask::OfferSnapshot(offer) => {
                 let mut restore = self.restore.lock();
                 *restore = Restore::begin(offer);
-                let result = restore
-                    .as_ref()
-                    .map_or(Offered::Reject, |_| Offered::Accept);
-                Say::OfferSnapshot(proto::ResponseOfferSnapshot {
-                    result: result.into(),
-                })
+                let result = match *restore {
+                    Some(_) => Offered::Accept.into(),
+                    None => Offered::Reject.into(),
+                };
+                Say::OfferSnapshot(proto::ResponseOfferSnapshot { result })
             }
             Ask::ApplySnapshotChunk(it) => {
                 Say::ApplySnapshotChunk(block_in_place(|| self.apply(it))?)
@@ -153,9 +149,8 @@ impl Application {
     }
 
     fn check(&self, bytes: &[u8]) -> bool {
-        let is_promising = self
-            .replica
-            .read(|it| it.machine.is_promising(bytes, now()));
+        let replica = &self.replica;
+        let is_promising = replica.read(|it| it.machine.is_promising(bytes, now()));
         match Transaction::decode(bytes) {
             Some(Transaction::Statement(envelope)) if is_promising => {
                 let mut waiting = self.waiting.lock();
@@ -172,10 +167,10 @@ impl Application {
         block: &proto::RequestFinalizeBlock,
     ) -> Result<proto::ResponseFinalizeBlock> {
         let height = self.replica.read(|ledger| ledger.machine.height);
+        let sent = block.height;
         ensure!(
-            block.height as u64 == height + 1,
-            "CometBFT sent block {} after block {height}",
-            block.height
+            sent as u64 == height + 1,
+            "CometBFT sent block {sent} after block {height}"
         );
         let time = block.time.and_then(|time| time.seconds.try_into().ok());
         let outcome = self.replica.execute(time.unwrap_or(0), &block.txs);
@@ -198,12 +193,11 @@ impl Application {
             self.home.end_restore()?;
         }
         let unsaved = self.unsaved.lock().take();
-        let oldest = unsaved
-            .map(|it| self.replica.folder.save(&it))
-            .transpose()?;
-        Ok(proto::ResponseCommit {
-            retain_height: oldest.unwrap_or(0) as i64,
-        })
+        let retain_height = match unsaved {
+            Some(snapshot) => self.replica.folder.save(&snapshot)? as i64,
+            None => 0,
+        };
+        Ok(proto::ResponseCommit { retain_height })
     }
 
     fn list(&self) -> Result<proto::ResponseListSnapshots> {
@@ -233,11 +227,7 @@ impl Application {
         it: proto::RequestApplySnapshotChunk,
     ) -> Result<proto::ResponseApplySnapshotChunk> {
         let mut response = proto::ResponseApplySnapshotChunk::default();
-        let progress = self
-            .restore
-            .lock()
-            .as_mut()
-            .map(|restore| restore.add(&it.chunk));
+        let progress = (self.restore.lock().as_mut()).map(|restore| restore.add(&it.chunk));
         let result = match progress {
             None => Applied::Abort,
             Some(Progress::Forged) => {
@@ -272,9 +262,9 @@ impl Application {
 fn prepare(proposal: proto::RequestPrepareProposal) -> proto::ResponsePrepareProposal {
     // CometBFT offers no more bytes than a block holds.
     let mut txs = proposal.txs;
-    txs.sort_by_cached_key(|it| {
-        !matches!(Transaction::decode(it), Some(Transaction::Statement(_)))
-    });
+    let is_statement =
+        |it: &[u8]| matches!(Transaction::decode(it), Some(Transaction::Statement(_)));
+    txs.sort_by_cached_key(|it| !is_statement(it));
     txs.truncate(MAX_TRANSACTIONS);
     proto::ResponsePrepareProposal { txs }
 }

@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use data_encoding::{BASE64, HEXLOWER, HEXUPPER};
 use pdns_daemon::{StateDir, file};
-use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use crate::machine::MAX_TRANSACTION_BYTES;
 use crate::member::{Identity, Purpose};
 use crate::replica::Replica;
+use crate::zone::dnssec::sha256;
 
 pub(super) const ABCI_SOCKET: &str = "abci.sock";
 pub(super) const RPC_SOCKET: &str = "rpc.sock";
@@ -91,10 +91,8 @@ impl Home {
             "priv_key": private(Purpose::Validator, &key.validator),
         });
         write("priv_validator_key.json", validator)?;
-        write(
-            "node_key.json",
-            json!({"priv_key": private(Purpose::Node, &key.node)}),
-        )?;
+        let node = json!({"priv_key": private(Purpose::Node, &key.node)});
+        write("node_key.json", node)?;
         write("genesis.json", genesis(replica))?;
         config.write("config.toml", settings(replica, checkpoint).as_bytes())?;
 
@@ -117,7 +115,7 @@ pub(super) fn node_id(key: &[u8; 32]) -> String {
 }
 
 fn address(key: &[u8; 32]) -> Vec<u8> {
-    digest(&SHA256, key).as_ref()[..20].to_vec()
+    sha256(key)[..20].to_vec()
 }
 
 fn public(key: &[u8; 32]) -> Value {
@@ -189,13 +187,10 @@ discard_abci_responses = true
 indexer = "null"
 "#
     );
-    if let Some(Checkpoint {
-        height,
-        hash,
-        witnesses,
-    }) = checkpoint
-    {
-        let servers = Vec::from_iter(witnesses.iter().map(SocketAddr::to_string)).join(",");
+    if let Some(checkpoint) = checkpoint {
+        let (height, hash) = (checkpoint.height, &checkpoint.hash);
+        let servers = checkpoint.witnesses.iter().map(SocketAddr::to_string);
+        let servers = Vec::from_iter(servers).join(",");
         // The validators never change, so an old header is as good as a new one.
         settings += &format!(
             r#"

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader};
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, parent_id};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, Stdio};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -35,24 +35,17 @@ impl Program {
             1 => path.into(),
             _ => std::path::absolute(path)?,
         };
-        let output = Command::new(&path)
-            .arg("version")
-            .output()
-            .with_context(|| {
-                format!(
-                    "cannot run {}; install it with `{INSTALL}`, or give --cometbft",
-                    path.display()
-                )
-            })?;
+        let (output, name) = (Command::new(&path).arg("version").output(), path.display());
+        let output = output.with_context(|| {
+            format!("cannot run {name}; install it with `{INSTALL}`, or give --cometbft")
+        })?;
         let version = String::from_utf8_lossy(&output.stdout);
         let version = version.trim().trim_start_matches('v');
-        let patch = version
-            .strip_prefix("0.38.")
-            .and_then(|it| it.split(['+', '-']).next());
+        let patch = version.strip_prefix("0.38.");
+        let patch = patch.and_then(|it| it.split(['+', '-']).next()?.parse::<u32>().ok());
         ensure!(
-            patch.and_then(|it| it.parse::<u32>().ok()) >= Some(LEAST_PATCH),
-            "{} has the version {version:?}; install 0.38.27 with `{INSTALL}`",
-            path.display()
+            patch >= Some(LEAST_PATCH),
+            "{name} has the version {version:?}; install 0.38.27 with `{INSTALL}`"
         );
         Ok(Self(path))
     }
@@ -61,11 +54,9 @@ impl Program {
     pub(super) fn start(&self, home: &Home) -> Result<Process> {
         let (output, input) = std::io::pipe()?;
         // This path still leads to the running program after an upgrade has replaced its file.
-        let own = Path::new("/proc/self/exe");
-        let own = if own.exists() {
-            own.into()
-        } else {
-            std::env::current_exe()?
+        let own = match Path::new("/proc/self/exe") {
+            own if own.exists() => own.into(),
+            _ => std::env::current_exe()?,
         };
         let child = tokio::process::Command::new(own)
             .kill_on_drop(true)
@@ -92,10 +83,8 @@ impl Program {
             }
             Vec::from_iter(last.into_iter().rev()).join("\n")
         });
-        Ok(Process {
-            child,
-            log: Some(log),
-        })
+        let log = Some(log);
+        Ok(Process { child, log })
     }
 }
 
@@ -104,31 +93,22 @@ impl Program {
 pub(crate) fn become_cometbft(parent: u32, program: &Path) -> Result<()> {
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-    ensure!(
-        std::os::unix::process::parent_id() == parent,
-        "the replica has ended"
-    );
-    Err(Command::new(program)
-        .args(["start", "--home", "."])
-        .exec()
-        .into())
+    ensure!(parent_id() == parent, "the replica has ended");
+    let error = Command::new(program).args(["start", "--home", "."]).exec();
+    Err(error.into())
 }
 
 /// It is killed when dropped.
 pub(super) struct Process {
-    child: Child,
+    pub(super) child: Child,
     log: Option<JoinHandle<String>>,
 }
 
 impl Process {
-    pub(super) async fn ended(&mut self) -> Result<ExitStatus> {
-        Ok(self.child.wait().await?)
-    }
-
     pub(super) async fn stop(&mut self) {
         if let Some(id) = self.child.id() {
             let _ = kill(Pid::from_raw(id.cast_signed()), Signal::SIGTERM);
-            let _ = timeout(STOP_GRACE, self.ended()).await;
+            let _ = timeout(STOP_GRACE, self.child.wait()).await;
             let _ = self.child.kill().await;
         }
     }

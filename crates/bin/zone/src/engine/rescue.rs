@@ -14,21 +14,15 @@ use crate::replica::Replica;
 pub(super) async fn checkpoint_beyond(replica: &Replica, height: u64) -> Option<Checkpoint> {
     let chain = replica.read(|ledger| chain_id(&ledger.machine.chain));
     let tolerance = replica.group.charter.tolerance();
-    let statuses = join_all(replica.peers().map(|it| Rpc::Peer(it.rpc).status())).await;
+    let peers = || replica.peers().map(|it| Rpc::Peer(it.rpc));
+    let statuses = join_all(peers().map(Rpc::status)).await;
     let statuses = statuses.into_iter().flatten();
-    let earliest = statuses
-        .filter(|it| it.chain_id == chain)
-        .map(|it| it.earliest);
-    let mut earliest = Vec::from_iter(earliest);
+    let ours = statuses.filter(|it| it.chain_id == chain);
+    let mut earliest = Vec::from_iter(ours.map(|it| it.earliest));
     earliest.sort_unstable_by(|a, b| b.cmp(a));
     let height = *earliest.get(tolerance).filter(|&&it| it > height + 1)?;
 
-    let hashes = join_all(
-        replica
-            .peers()
-            .map(|it| Rpc::Peer(it.rpc).block_hash(height)),
-    )
-    .await;
+    let hashes = join_all(peers().map(|peer| peer.block_hash(height))).await;
     let mut votes = BTreeMap::<_, Vec<_>>::new();
     for (peer, hash) in replica.peers().zip(hashes) {
         if let Ok(hash) = hash {

@@ -58,9 +58,8 @@ impl Rpc<'_> {
     }
 
     pub(super) async fn block_hash(self, height: u64) -> Result<String> {
-        let commit = self
-            .call("commit", json!({"height": height.to_string()}))
-            .await?;
+        let parameters = json!({"height": height.to_string()});
+        let commit = self.call("commit", parameters).await?;
         let hash = commit["signed_header"]["commit"]["block_id"]["hash"].as_str();
         let hash = hash.filter(|it| it.len() == 64 && it.bytes().all(|it| it.is_ascii_hexdigit()));
         hash.map(String::from).context("its commit is malformed")
@@ -105,16 +104,12 @@ pub(crate) async fn share(socket: TcpListener, home: Home, replica: Arc<Replica>
     let members = Vec::from_iter(members.flat_map(|it| [it.address.ip(), it.rpc.ip()]));
     let is_local =
         |address: IpAddr| address.is_loopback() && members.iter().any(IpAddr::is_loopback);
-    let seats: Seats = Seats::new(
-        MAX_MEMBERS * CONNECTIONS_PER_MEMBER,
-        4 * CONNECTIONS_PER_MEMBER,
-    );
+    let total = MAX_MEMBERS * CONNECTIONS_PER_MEMBER;
+    let seats: Seats = Seats::new(total, 4 * CONNECTIONS_PER_MEMBER);
     let admit = |(mut stream, peer): (TcpStream, SocketAddr)| {
         let is_member = members.contains(&peer.ip()) || is_local(peer.ip());
-        let (seat, home) = (
-            seats.take(is_member.then_some(peer.ip())?.into())?,
-            home.clone(),
-        );
+        let seat = seats.take(is_member.then_some(peer.ip())?.into())?;
+        let home = home.clone();
         Some(seat.during(async move {
             if let Ok(mut own) = connect(&home).await {
                 let _ = timeout(CONNECTION_TIME, copy_bidirectional(&mut stream, &mut own)).await;

@@ -67,7 +67,7 @@ impl Supervisor {
             let end = tokio::select! {
                 () = stop.cancelled() => End::Stopped,
                 Err(error) = &mut application => return Err(error),
-                status = process.ended() => End::Died(format!("{}:\n{}", status?, process.last_words())),
+                status = process.child.wait() => End::Died(format!("{}:\n{}", status?, process.last_words())),
                 end = self.watch(&is_ready) => end,
                 () = self.speak(&is_ready) => End::Stopped,
                 () = self.forward(&mut submitted) => End::Stopped,
@@ -88,11 +88,8 @@ impl Supervisor {
                     checkpoint = Some(found);
                 }
                 End::Died(cause) => {
-                    failures = if started.elapsed() < HEALTHY_RUN {
-                        failures + 1
-                    } else {
-                        1
-                    };
+                    let was_brief = started.elapsed() < HEALTHY_RUN;
+                    failures = if was_brief { failures + 1 } else { 1 };
                     ensure!(
                         failures < MAX_FAILURES,
                         "CometBFT keeps ending, with {cause}"
@@ -169,16 +166,15 @@ impl Supervisor {
                 (statement, signer.is_unheard(machine))
             });
             self.daemon.set_ready(is_ready.get());
-            match (statement, &mut last) {
-                (Some(statement), last) => {
-                    replica.submit(statement.clone()).await;
-                    *last = Some((statement, Instant::now()));
-                }
-                (None, Some((statement, sent))) if is_unheard && sent.elapsed() >= RESEND_AFTER => {
-                    replica.submit(statement.clone()).await;
-                    *sent = Instant::now();
-                }
-                (None, _) => {}
+            if let Some(statement) = statement {
+                replica.submit(statement.clone()).await;
+                last = Some((statement, Instant::now()));
+            } else if let Some((statement, sent)) = &mut last
+                && is_unheard
+                && sent.elapsed() >= RESEND_AFTER
+            {
+                replica.submit(statement.clone()).await;
+                *sent = Instant::now();
             }
             let _ = timeout(RESEND_AFTER, height.changed()).await;
         }

@@ -68,12 +68,7 @@ pub(crate) struct Member {
 impl Member {
     /// Its table in a group file.
     pub(crate) fn table(&self) -> String {
-        let Self {
-            address,
-            rpc,
-            dns,
-            key,
-        } = self;
+        let (address, rpc, dns, key) = (self.address, self.rpc, self.dns, &self.key);
         let key = [key.validator, key.node, key.statements, key.sealing];
         let key = BASE64URL_NOPAD.encode(key.as_flattened());
         format!(
@@ -177,27 +172,18 @@ impl Source<'_> {
         );
         let mut members = Vec::<Member>::new();
         for table in tables {
-            let MemberTable {
-                address,
-                rpc,
-                dns,
-                ref key,
-            } = *table.get_ref();
+            let (given, key) = (table.get_ref(), &table.get_ref().key);
             let damaged = || self.fault(key, "this is not a key that `pdns-zone member` printed");
             let member = Member {
-                address,
-                rpc,
-                dns,
+                address: given.address,
+                rpc: given.rpc,
+                dns: given.dns,
                 key: member_key(key.get_ref()).ok_or_else(damaged)?,
             };
-            if members
-                .iter()
-                .any(|it| it.key.validator == member.key.validator)
-            {
-                return Err(self.fault(
-                    key,
-                    "another member has this key; give each its own --state-dir",
-                ));
+            let has_same_key = |it: &Member| it.key.validator == member.key.validator;
+            if members.iter().any(has_same_key) {
+                let problem = "another member has this key; give each its own --state-dir";
+                return Err(self.fault(key, problem));
             }
             if !member.is_reachable() {
                 return Err(self.fault(table, "give addresses and ports that the others can reach"));
@@ -217,23 +203,19 @@ impl Source<'_> {
     }
 
     fn key_file(&self, table: &KeyTable, apex: &Owner) -> Result<KeyFile> {
-        let subtree = |text| match self.name(text)? {
-            name if name.is_wildcard() => {
-                Err(self.fault(text, "leave out the *: a name grants all below it"))
-            }
-            name if name.is_within(apex) => Ok(name),
-            name => Err(self.fault(
-                text,
-                &format!("{name} is not in {apex}; write the whole name"),
-            )),
+        let subtree = |text| {
+            let problem = match self.name(text)? {
+                name if name.is_wildcard() => "leave out the *: a name grants all below it",
+                name if name.is_within(apex) => return Ok(name),
+                name => &format!("{name} is not in {apex}; write the whole name"),
+            };
+            Err(self.fault(text, problem))
         };
         let mut subtrees = match &table.names {
             None => vec![apex.clone()],
             Some(names) if names.get_ref().is_empty() => {
-                return Err(self.fault(
-                    names,
-                    "list a name, or leave `names` out to grant the whole zone",
-                ));
+                let problem = "list a name, or leave `names` out to grant the whole zone";
+                return Err(self.fault(names, problem));
             }
             Some(names) => names.get_ref().iter().map(subtree).collect::<Result<_>>()?,
         };

@@ -58,10 +58,10 @@ pub(crate) fn key_pair(text: &str, public: &[u8]) -> Result<Ed25519KeyPair> {
     let (secret, line) =
         secret.with_context(|| format!("line 1: no PrivateKey follows; {ADVICE}"))?;
     let seed = BASE64.decode(secret.as_bytes()).map(Zeroizing::new).ok();
-    seed.and_then(|seed| Ed25519KeyPair::from_seed_and_public_key(&seed, public).ok())
-        .with_context(|| {
-            format!("line {line}: this is not the secret half of the .key file beside it")
-        })
+    let pair = seed.and_then(|seed| Ed25519KeyPair::from_seed_and_public_key(&seed, public).ok());
+    pair.ok_or_else(|| {
+        anyhow!("line {line}: this is not the secret half of the .key file beside it")
+    })
 }
 
 /// The `key` clauses that `tsig-keygen` prints.
@@ -73,11 +73,8 @@ pub(crate) fn tsig(path: &Path) -> Result<Vec<TSigner>> {
 /// No error quotes the text, since any word of it may be a secret.
 pub(crate) fn clauses(text: &str) -> Result<Vec<TSigner>> {
     const FORM: &str = r#"write key "NAME" { algorithm hmac-sha256; secret "BASE64"; };"#;
-    let words = Vec::from_iter(
-        text.lines()
-            .zip(1..)
-            .flat_map(|(line, number)| words(line).into_iter().map(move |word| (word, number))),
-    );
+    let numbered = |(line, number)| words(line).into_iter().map(move |word| (word, number));
+    let words = Vec::from_iter(text.lines().zip(1..).flat_map(numbered));
     ensure!(!words.is_empty(), "line 1: {FORM}");
     let clause = |clause: &[(&str, usize)]| {
         let field = |name: &str| {

@@ -29,7 +29,7 @@ pub(crate) fn collect(reader: Reader, apex: &Owner, path: &Path) -> Result<Zone>
         }
         let node = nodes.entry(rr.owner.clone()).or_default();
         weight -= node.weight();
-        add(node, rr, apex).map_err(|problem| reader.fault(problem))?;
+        add(node, rr, apex).map_err(|problem| reader.fault(problem.to_string()))?;
         weight += node.weight();
         if weight > MAX_WEIGHT {
             bail!(reader.fault("the zone is larger than the limit of about 550,000 sets"));
@@ -40,53 +40,37 @@ pub(crate) fn collect(reader: Reader, apex: &Owner, path: &Path) -> Result<Zone>
     }
     for (needed, name) in [(kind::SOA, "SOA"), (kind::NS, "NS")] {
         if !nodes.get(apex).is_some_and(|node| node.has(needed)) {
-            bail!(
-                "{}: it has no {name} record for {apex}; add one",
-                path.display()
-            );
+            let path = path.display();
+            bail!("{path}: it has no {name} record for {apex}; add one");
         }
     }
     Ok(Zone::new(apex.clone(), nodes))
 }
 
-fn add(node: &mut Node, rr: Rr, apex: &Owner) -> Result<(), String> {
-    let (owner, name) = (&rr.owner, || type_to_text(rr.kind.into()));
+fn add(node: &mut Node, rr: Rr, apex: &Owner) -> Result<()> {
+    let (owner, name) = (&rr.owner, type_to_text(rr.kind.into()));
     let is_stray = rr.kind == kind::SOA && owner != apex;
-    let checked = rr.check(apex).and(if is_stray {
-        Err(Flaw::Misplaced)
-    } else {
-        Ok(())
-    });
-    checked.map_err(|flaw| match flaw {
-        Flaw::Outside => format!("{owner} is not in the zone {apex}"),
-        Flaw::Malformed => format!("the TTL or the data does not suit the type {}", name()),
-        Flaw::Reserved => format!(
-            "remove the {} records: the group signs the zone itself",
-            name()
-        ),
-        Flaw::Misplaced => format!("{owner} cannot have the type {}", name()),
-    })?;
+    match rr.check(apex) {
+        Ok(()) if !is_stray => {}
+        Ok(()) | Err(Flaw::Misplaced) => bail!("{owner} cannot have the type {name}"),
+        Err(Flaw::Outside) => bail!("{owner} is not in the zone {apex}"),
+        Err(Flaw::Malformed) => bail!("the TTL or the data does not suit the type {name}"),
+        Err(Flaw::Reserved) => bail!("remove the {name} records: the group signs the zone itself"),
+    }
     if node.clashes_with(rr.kind) {
-        return Err(format!(
-            "{owner} cannot have both a CNAME and other records"
-        ));
+        bail!("{owner} cannot have both a CNAME and other records");
     }
     let set = node.0.entry(rr.kind).or_default();
     // RFC 2181 §5.2.
-    set.ttl = if set.data.is_empty() {
-        rr.ttl
-    } else {
-        set.ttl.min(rr.ttl)
-    };
-    set.insert(rr.data.clone());
+    if set.data.is_empty() || rr.ttl < set.ttl {
+        set.ttl = rr.ttl;
+    }
+    set.insert(rr.data);
     if set.data.len() > 1 && matches!(rr.kind, kind::SOA | kind::CNAME | kind::DNAME) {
-        return Err(format!("{owner} can have only one {} record", name()));
+        bail!("{owner} can have only one {name} record");
     }
-    match set.is_too_large() {
-        true => Err(format!(
-            "the {} records of {owner} are larger than the limit of 32 KiB",
-            name()
-        )),
-        false => Ok(()),
+    if set.is_too_large() {
+        bail!("the {name} records of {owner} are larger than the limit of 32 KiB");
     }
+    Ok(())
 }

@@ -1,14 +1,13 @@
 //! Updates on their way in: the keys in force, the memory against replay, and the queue.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem;
 
 use pdns_dns::message;
 use serde::{Deserialize, Serialize};
 
 use super::charter::{Charter, MemberId};
 use crate::update::{self, Grant, Refusal, UpdateId, Verdict};
-use crate::zone::{Owner, Zone};
+use crate::zone::Zone;
 
 /// Updates that wait for the draft before them to be signed.
 const MAX_QUEUED: usize = 256;
@@ -23,7 +22,7 @@ pub(crate) struct Intake {
     seen: BTreeSet<UpdateId>,
     queue: Vec<(UpdateId, Vec<u8>)>,
     /// The verdicts on the updates in the draft, held back until it is published.
-    verdicts: Vec<(UpdateId, Verdict)>,
+    pub(super) verdicts: Vec<(UpdateId, Verdict)>,
 }
 
 impl Intake {
@@ -40,16 +39,6 @@ impl Intake {
         if self.votes.values().filter(|&it| *it == grants).count() >= charter.quorum() {
             self.grants = grants;
         }
-    }
-
-    /// Checks an update's signature and its key's grant.
-    pub(crate) fn authorise(
-        &self,
-        bytes: &[u8],
-        apex: &Owner,
-        now: u32,
-    ) -> Result<UpdateId, Refusal> {
-        update::authorise(bytes, apex, &self.grants, now)
     }
 
     /// Whether the queue would take this update.
@@ -86,9 +75,5 @@ impl Intake {
             let verdict = update.and_then(|update| update::apply(&update, zone));
             self.verdicts.push((id, verdict));
         }
-    }
-
-    pub(super) fn take_verdicts(&mut self) -> Vec<(UpdateId, Verdict)> {
-        mem::take(&mut self.verdicts)
     }
 }

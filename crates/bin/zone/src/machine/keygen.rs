@@ -35,35 +35,24 @@ impl Keygen {
         degree == Ok(charter.quorum()) && insert_once(&mut self.polynomials, from, it)
     }
 
-    pub(super) fn evaluations(
-        &mut self,
-        charter: &Charter,
-        from: MemberId,
-        it: Vec<Sealed>,
-    ) -> bool {
-        self.polynomials.len() == charter.members.len()
-            && it.len() == charter.members.len() - 1
+    /// `all` is the number of members.
+    pub(super) fn evaluations(&mut self, all: usize, from: MemberId, it: Vec<Sealed>) -> bool {
+        self.polynomials.len() == all
+            && it.len() == all - 1
             && it.iter().all(|it| it.ciphertext.len() <= MAX_SEALED_BYTES)
             && insert_once(&mut self.evaluations, from, it)
     }
 
-    pub(super) fn receipt(
-        &mut self,
-        charter: &Charter,
-        from: MemberId,
-        it: Option<MemberId>,
-    ) -> bool {
-        it.is_none_or(|accused| accused.index() < charter.members.len())
-            && (it.is_some() || self.evaluations.len() == charter.members.len())
+    pub(super) fn receipt(&mut self, all: usize, from: MemberId, it: Option<MemberId>) -> bool {
+        it.is_none_or(|accused| accused.index() < all)
+            && (it.is_some() || self.evaluations.len() == all)
             && insert_once(&mut self.receipts, from, it)
     }
 
     /// The zone's key, once every member has its share.
     pub(super) fn outcome(&self, charter: &Charter) -> Option<PublicKeyPackage> {
-        if !charter
-            .ids()
-            .all(|id| self.receipts.get(&id) == Some(&None))
-        {
+        let has_share = |id| self.receipts.get(&id) == Some(&None);
+        if !charter.ids().all(has_share) {
             return None;
         }
         let all = self.polynomials.iter();

@@ -10,7 +10,7 @@ mod state;
 mod transaction;
 
 pub(crate) use charter::{Charter, MAX_MEMBERS, MemberId, MemberKey};
-pub(crate) use keygen::{Keygen, Sealed};
+pub(crate) use keygen::Sealed;
 pub(crate) use roast::{BATCH, Duty};
 pub(crate) use snapshot::{CHUNK_BYTES, FORMAT, MAX_SNAPSHOT_BYTES, Manifest, Snapshot};
 pub(crate) use state::{Event, Machine, Outcome};

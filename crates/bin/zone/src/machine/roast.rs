@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use frost_ed25519::keys::PublicKeyPackage;
 use frost_ed25519::round1::SigningCommitments;
 use frost_ed25519::round2::SignatureShare;
-use frost_ed25519::{CheaterDetection, SigningPackage, aggregate_custom};
+use frost_ed25519::{CheaterDetection, Identifier, SigningPackage, aggregate_custom};
 use serde::{Deserialize, Serialize};
 
 use super::charter::{Charter, MemberId};
@@ -25,7 +25,7 @@ const BAR_SECONDS: u32 = DAY;
 /// Many times what a session takes.
 const BENCH_SECONDS: u32 = 10;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Coordinator {
     signers: Vec<Signer>,
     sessions: BTreeMap<u64, Session>,
@@ -74,21 +74,18 @@ impl Coordinator {
     pub(super) fn new(charter: &Charter) -> Self {
         Self {
             signers: vec![Signer::default(); charter.members.len()],
-            sessions: BTreeMap::new(),
-            started: 0,
-            bench: VecDeque::new(),
+            ..Self::default()
         }
     }
 
     pub(crate) fn duty(&self, member: MemberId, zone: &Zone) -> Duty<'_> {
         let signer = &self.signers[member.index()];
-        match signer
-            .debt
-            .map(|debt| (debt, self.sessions.get(&debt.session)))
-        {
-            None => Duty::Wait(&signer.unused),
-            Some((_, Some(session))) => Duty::Sign(session.packages(zone).collect(), session.time),
-            Some((debt, None)) => Duty::Replenish(debt.sets),
+        let Some(debt) = signer.debt else {
+            return Duty::Wait(&signer.unused);
+        };
+        match self.sessions.get(&debt.session) {
+            Some(session) => Duty::Sign(session.packages(zone).collect(), session.time),
+            None => Duty::Replenish(debt.sets),
         }
     }
 
@@ -231,10 +228,8 @@ impl Session {
             match signature.and_then(|signature| signature.serialize()) {
                 Ok(signature) => zone.attach(&self.sets[at], self.time, &signature),
                 Err(error) => {
-                    let (culprits, signers) = (error.culprits(), self.shares.keys().copied());
-                    return signers
-                        .filter(|id| culprits.contains(&id.frost()))
-                        .collect();
+                    let is_culprit = |id: &MemberId| error.culprits().contains(&id.frost());
+                    return self.shares.keys().copied().filter(is_culprit).collect();
                 }
             }
         }
@@ -243,9 +238,6 @@ impl Session {
 }
 
 /// Each signer's value for one set.
-fn column<T: Copy>(
-    rows: &BTreeMap<MemberId, Vec<T>>,
-    at: usize,
-) -> BTreeMap<frost_ed25519::Identifier, T> {
+fn column<T: Copy>(rows: &BTreeMap<MemberId, Vec<T>>, at: usize) -> BTreeMap<Identifier, T> {
     rows.iter().map(|(id, row)| (id.frost(), row[at])).collect()
 }

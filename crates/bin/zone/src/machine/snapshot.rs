@@ -1,6 +1,6 @@
 //! The whole state as bytes, for a restart and for a replica that is far behind.
 
-use ring::digest::{SHA256, digest};
+use crate::zone::dnssec::sha256;
 
 /// The version of these bytes, and of the rules that they evolve by.
 pub(crate) const FORMAT: u8 = 1;
@@ -44,10 +44,4 @@ impl Manifest {
     pub(crate) fn vouches_for(&self, index: usize, chunk: &[u8]) -> bool {
         self.0.chunks(DIGEST_BYTES).nth(index) == Some(&sha256(chunk))
     }
-}
-
-fn sha256(bytes: &[u8]) -> [u8; DIGEST_BYTES] {
-    let mut hash = [0; DIGEST_BYTES];
-    hash.copy_from_slice(digest(&SHA256, bytes).as_ref());
-    hash
 }

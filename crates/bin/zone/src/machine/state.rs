@@ -11,7 +11,7 @@ use super::keygen::Keygen;
 use super::roast::Coordinator;
 use super::snapshot::{FORMAT, Snapshot};
 use super::transaction::{Statement, Transaction, encode};
-use crate::update::{UpdateId, Verdict};
+use crate::update::{self, Refusal, UpdateId, Verdict};
 use crate::zone::dnssec::Dnskey;
 use crate::zone::{Delta, Zone};
 
@@ -86,11 +86,16 @@ impl Machine {
         (bytes.first() == Some(&FORMAT)).then(|| postcard::from_bytes(bytes).ok())?
     }
 
+    /// Checks an update's signature and its key's grant.
+    pub(crate) fn authorise(&self, bytes: &[u8], now: u32) -> Result<UpdateId, Refusal> {
+        update::authorise(bytes, &self.zone.apex, self.intake.grants(), now)
+    }
+
     /// Whether a transaction is worth passing on. Its sender may be a block or two ahead.
     pub(crate) fn is_promising(&self, bytes: &[u8], now: u32) -> bool {
         match Transaction::decode(bytes) {
             Some(Transaction::Update(bytes)) => {
-                let id = self.intake.authorise(bytes, &self.zone.apex, now);
+                let id = self.authorise(bytes, now);
                 id.and_then(|id| self.intake.has_place_for(id)).is_ok()
             }
             Some(Transaction::Statement(envelope)) => {
@@ -134,7 +139,7 @@ impl Machine {
     ) -> bool {
         match Transaction::decode(bytes) {
             Some(Transaction::Update(bytes)) => {
-                let id = self.intake.authorise(bytes, &self.zone.apex, self.time);
+                let id = self.authorise(bytes, self.time);
                 id.and_then(|id| self.intake.enqueue(id, bytes)).is_ok()
             }
             Some(Transaction::Statement(envelope)) => {
@@ -157,15 +162,15 @@ impl Machine {
 
     /// Returns whether an honest member could have made the statement.
     fn hear(&mut self, from: MemberId, statement: Statement) -> bool {
-        let charter = &self.charter;
+        let (charter, all) = (&self.charter, self.charter.members.len());
         match statement {
             Statement::Grants(grants) => {
                 self.intake.vote(charter, from, grants);
                 true
             }
             Statement::Polynomial(it) => self.keygen.polynomial(charter, from, *it),
-            Statement::Evaluations(it) => self.keygen.evaluations(charter, from, it),
-            Statement::Receipt(it) => self.keygen.receipt(charter, from, it),
+            Statement::Evaluations(it) => self.keygen.evaluations(all, from, it),
+            Statement::Receipt(it) => self.keygen.receipt(all, from, it),
             Statement::Commitments(it) => self.coordinator.reset(charter, from, it, self.time),
             Statement::Shares(shares, next) => self.coordinator.settle(from, shares, next),
         }
@@ -209,7 +214,7 @@ impl Machine {
     }
 
     fn announce(&mut self, events: &mut Vec<Event>) {
-        let verdicts = self.intake.take_verdicts().into_iter();
+        let verdicts = self.intake.verdicts.drain(..);
         events.extend(verdicts.map(|(id, verdict)| Event::Decided(id, verdict)));
     }
 }

@@ -19,7 +19,7 @@ use rand_chacha::ChaCha20Rng;
 use zeroize::Zeroizing;
 
 use super::identity::{Identity, Purpose};
-use crate::machine::{Keygen, Machine, MemberId, Sealed, Statement};
+use crate::machine::{Machine, MemberId, Sealed, Statement};
 
 type Evaluations = BTreeMap<Identifier, round2::Package>;
 
@@ -33,22 +33,17 @@ pub(super) struct Dealing<'a> {
 impl Dealing<'_> {
     /// What this member has to add, if the round waits for it. `entropy` is for sealing.
     pub(super) fn statement(&self, entropy: [u8; 32]) -> Option<Statement> {
-        let Keygen {
-            polynomials,
-            evaluations,
-            receipts,
-        } = &self.machine.keygen;
-        let all = self.machine.charter.members.len();
+        let (keygen, all) = (&self.machine.keygen, self.machine.charter.members.len());
         let statement = match () {
-            () if receipts.contains_key(&self.me) => return None,
-            () if !polynomials.contains_key(&self.me) => self
+            () if keygen.receipts.contains_key(&self.me) => return None,
+            () if !keygen.polynomials.contains_key(&self.me) => self
                 .polynomial()
                 .map(|it| Statement::Polynomial(it.1.into())),
-            () if polynomials.len() < all => return None,
-            () if !evaluations.contains_key(&self.me) => {
+            () if keygen.polynomials.len() < all => return None,
+            () if !keygen.evaluations.contains_key(&self.me) => {
                 self.seal_all(entropy).map(Statement::Evaluations)
             }
-            () if evaluations.len() < all => return None,
+            () if keygen.evaluations.len() < all => return None,
             () => self.share().map(|_| Statement::Receipt(None)),
         };
         Some(statement.unwrap_or_else(|culprit| Statement::Receipt(Some(culprit))))
@@ -124,9 +119,7 @@ impl Dealing<'_> {
     }
 
     fn blame(&self, error: &frost_ed25519::Error) -> MemberId {
-        let culprit = self
-            .others()
-            .find(|id| error.culprits().contains(&id.frost()));
-        culprit.unwrap_or(self.me)
+        let is_culprit = |id: &MemberId| error.culprits().contains(&id.frost());
+        self.others().find(is_culprit).unwrap_or(self.me)
     }
 }

@@ -28,22 +28,20 @@ impl Identity {
             key.copy_from_slice(self.pair(purpose).public_key().as_ref());
             key
         };
+        let sealing = X25519HkdfSha256::sk_to_pk(&self.sealing());
         MemberKey {
             validator: public(Purpose::Validator),
             node: public(Purpose::Node),
             statements: public(Purpose::Statements),
-            sealing: X25519HkdfSha256::sk_to_pk(&self.sealing())
-                .to_bytes()
-                .into(),
+            sealing: sealing.to_bytes().into(),
         }
     }
 
     pub(crate) fn seed(&self, purpose: Purpose, context: &[u8]) -> Zeroizing<[u8; 32]> {
         let root = Salt::new(HKDF_SHA256, b"pdns-zone member 1").extract(&*self.0);
         let (info, mut seed) = ([&[purpose as u8], context], Zeroizing::new([0; 32]));
-        let filled = root
-            .expand(&info, HKDF_SHA256)
-            .and_then(|it| it.fill(&mut *seed));
+        let expanded = root.expand(&info, HKDF_SHA256);
+        let filled = expanded.and_then(|it| it.fill(&mut *seed));
         filled.expect("the length is that of the hash");
         seed
     }

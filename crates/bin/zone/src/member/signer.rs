@@ -3,7 +3,7 @@
 
 use frost_ed25519::SigningPackage;
 use frost_ed25519::keys::KeyPackage;
-use frost_ed25519::rand_core::{CryptoRng, RngCore};
+use frost_ed25519::rand_core::CryptoRngCore;
 use frost_ed25519::round1::{self, SigningCommitments, SigningNonces};
 use frost_ed25519::round2::{self, SignatureShare};
 
@@ -58,7 +58,7 @@ impl Signer {
         &mut self,
         machine: &Machine,
         now: u32,
-        rng: &mut (impl RngCore + CryptoRng),
+        rng: &mut impl CryptoRngCore,
     ) -> Option<Vec<u8>> {
         if self.is_unheard(machine) {
             return None;
@@ -73,7 +73,7 @@ impl Signer {
         &mut self,
         machine: &Machine,
         now: u32,
-        rng: &mut (impl RngCore + CryptoRng),
+        rng: &mut impl CryptoRngCore,
     ) -> Option<Statement> {
         if machine.intake.vote_of(self.me) != Some(&self.grants) {
             return Some(Statement::Grants(self.grants.clone()));
@@ -133,7 +133,7 @@ impl Signer {
     fn commit(
         &mut self,
         count: usize,
-        rng: &mut (impl RngCore + CryptoRng),
+        rng: &mut impl CryptoRngCore,
     ) -> Option<Vec<SigningCommitments>> {
         let secret = self.share.as_ref()?.signing_share();
         let commit = |_| {

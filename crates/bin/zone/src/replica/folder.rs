@@ -41,23 +41,21 @@ impl Folder {
                 self.0.file(SECRET).display()
             );
             self.0.write(VERSION, format!("{FORMAT}\n").as_bytes())?;
-            self.0
-                .write(SECRET, &*Zeroizing::new(rand::random::<[u8; 32]>()))?;
+            let secret = Zeroizing::new(rand::random::<[u8; 32]>());
+            self.0.write(SECRET, &*secret)?;
         }
         self.identity()
     }
 
     pub(crate) fn identity(&self) -> Result<Identity> {
         let path = self.0.file(SECRET);
+        let path = path.display();
         let Some(secret) = self.0.read(SECRET)?.map(Zeroizing::new) else {
-            bail!(
-                "there is no {}; run `pdns-zone member` with this --state-dir first",
-                path.display()
-            );
+            bail!("there is no {path}; run `pdns-zone member` with this --state-dir first");
         };
         match secret[..].try_into() {
             Ok(secret) => Ok(Identity(Zeroizing::new(secret))),
-            Err(_) => bail!("{} is damaged; restore it from a backup", path.display()),
+            Err(_) => bail!("{path} is damaged; restore it from a backup"),
         }
     }
 
@@ -81,10 +79,8 @@ impl Folder {
                 return Ok(loaded);
             }
         }
-        bail!(
-            "no snapshot in {} is sound; start again",
-            self.0.path().display()
-        )
+        let path = self.0.path().display();
+        bail!("no snapshot in {path} is sound; start again")
     }
 
     /// Returns the oldest height that is kept, or 0 while all blocks are still needed.

@@ -1,10 +1,10 @@
 //! Tells a secondary of each new serial (RFC 1996).
 
-use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, Result, bail};
 use hickory_proto::op::{OpCode, ResponseCode};
 use hickory_proto::rr::RecordType;
 use pdns_dns::message;
@@ -33,21 +33,16 @@ pub(crate) async fn notify(replica: Arc<Replica>, own: Vec<IpAddr>, secondary: S
             let Err(error) = exchange(&replica, source, secondary).await else {
                 break;
             };
-            match attempt {
-                ATTEMPTS => {
-                    tracing::warn!("--notify {secondary} does not accept the news: {error}")
-                }
-                _ => sleep(PAUSE / 2).await,
+            if attempt < ATTEMPTS {
+                sleep(PAUSE / 2).await;
+            } else {
+                tracing::warn!("--notify {secondary} does not accept the news: {error}");
             }
         }
     }
 }
 
-async fn exchange(
-    replica: &Replica,
-    source: Option<IpAddr>,
-    secondary: SocketAddr,
-) -> io::Result<()> {
+async fn exchange(replica: &Replica, source: Option<IpAddr>, secondary: SocketAddr) -> Result<()> {
     let mut query = message::query(&replica.group.apex.name(), RecordType::SOA, None);
     query.metadata.id = rand::random();
     query.metadata.op_code = OpCode::Notify;
@@ -57,16 +52,12 @@ async fn exchange(
         None => UdpSocket::from_std(pdns_net::bind_toward(secondary)?)?,
     };
     socket.connect(secondary).await?;
-    socket
-        .send(&message::encode(&query).map_err(io::Error::other)?)
-        .await?;
+    socket.send(&message::encode(&query)?).await?;
     let mut reply = [0; 512];
-    let length = timeout(PAUSE, socket.recv(&mut reply)).await??;
-    let reply = message::decode_reply(&reply[..length], &query).map_err(io::Error::other)?;
-    match reply.response_code {
+    let length = timeout(PAUSE, socket.recv(&mut reply)).await;
+    let length = length.context("timed out")??;
+    match message::decode_reply(&reply[..length], &query)?.response_code {
         ResponseCode::NoError => Ok(()),
-        code => Err(io::Error::other(format!(
-            "it says {code}; check its allow-notify"
-        ))),
+        code => bail!("it says {code}; check its allow-notify"),
     }
 }

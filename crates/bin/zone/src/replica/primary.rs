@@ -99,10 +99,8 @@ impl Primary {
         let mut reply = bare(&query, code);
         if let Some(reason) = reason {
             if self.log.check((), Instant::now()).is_ok() {
-                tracing::info!(
-                    "an update from {} got {code:?}: {reason}",
-                    peer.address.ip()
-                );
+                let sender = peer.address.ip();
+                tracing::info!("an update from {sender} got {code:?}: {reason}");
             }
             let text = [&EXTENDED_ERROR.1, reason.as_bytes()].concat();
             if let Some(edns) = &mut reply.edns {

@@ -31,11 +31,9 @@ pub(crate) fn bare(query: &Message, code: ResponseCode) -> Message {
 
 /// The most bytes that a reply to `query` may have.
 pub(crate) fn room(query: &Message, protocol: Protocol) -> usize {
+    let payload = query.max_payload().clamp(PLAIN_UDP_BYTES, UDP_PAYLOAD);
     match protocol {
-        Protocol::Udp => query
-            .max_payload()
-            .clamp(PLAIN_UDP_BYTES, UDP_PAYLOAD)
-            .into(),
+        Protocol::Udp => payload.into(),
         _ => message::MAX_BYTES,
     }
 }
@@ -47,19 +45,14 @@ pub(crate) fn respond(
     protocol: Protocol,
     may_transfer: bool,
 ) -> Vec<Vec<u8>> {
-    let reply = match route(ledger, query, protocol, may_transfer) {
-        Ok(Response::Transfer(messages)) => return messages,
-        Ok(Response::Single(reply)) => *reply,
-        Err(code) => bare(query, code),
-    };
-    let whole = message::encode(&reply).ok();
-    let whole = whole.filter(|bytes| bytes.len() <= room(query, protocol));
-    Vec::from_iter(whole.or_else(|| message::encode(&reply.truncate()).ok()))
+    route(ledger, query, protocol, may_transfer)
+        .unwrap_or_else(|code| fit(&bare(query, code), room(query, protocol)))
 }
 
-enum Response {
-    Single(Box<Message>),
-    Transfer(Vec<Vec<u8>>),
+/// One message, which is truncated if it is too long.
+fn fit(reply: &Message, room: usize) -> Vec<Vec<u8>> {
+    let whole = message::encode(reply).ok().filter(|it| it.len() <= room);
+    Vec::from_iter(whole.or_else(|| message::encode(&reply.truncate()).ok()))
 }
 
 fn route(
@@ -67,7 +60,7 @@ fn route(
     query: &Message,
     protocol: Protocol,
     may_transfer: bool,
-) -> Result<Response, ResponseCode> {
+) -> Result<Vec<Vec<u8>>, ResponseCode> {
     let question = match &query.queries[..] {
         _ if query.op_code != OpCode::Query => return Err(ResponseCode::NotImp),
         _ if query.version() != 0 => return Err(ResponseCode::BADVERS),
@@ -89,8 +82,7 @@ fn route(
         // RFC 1995 §2: the SOA record alone sends the client to TCP.
         RecordType::IXFR if protocol == Protocol::Udp => kind::SOA,
         RecordType::AXFR | RecordType::IXFR => {
-            let messages = transfer(ledger, published, query).ok_or(ResponseCode::ServFail);
-            return messages.map(Response::Transfer);
+            return transfer(ledger, published, query).ok_or(ResponseCode::ServFail);
         }
         wanted => wanted.into(),
     };
@@ -109,7 +101,7 @@ fn route(
     reply.answers = answers.map(Rr::to_record).collect();
     reply.authorities = authorities.map(Rr::to_record).collect();
     reply.metadata.authoritative = !answer.is_referral;
-    Ok(Response::Single(reply.into()))
+    Ok(fit(&reply, room(query, protocol)))
 }
 
 /// RFC 5936 and RFC 1995.
@@ -121,10 +113,8 @@ fn transfer(ledger: &Ledger, published: Published<'_>, query: &Message) -> Optio
         _ => None,
     };
     let framed = |body: &mut dyn Iterator<Item = Rr>| {
-        pack(
-            query,
-            [soa.clone()].into_iter().chain(body).chain([soa.clone()]),
-        )
+        let records = [soa.clone()].into_iter().chain(body);
+        pack(query, records.chain([soa.clone()]))
     };
     match known.map(|known| (known, ledger.journal.since(known))) {
         Some((known, _)) if !is_later(serial(&soa.data), known) => pack(query, [soa.clone()]),

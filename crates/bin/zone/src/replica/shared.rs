@@ -149,7 +149,7 @@ impl Replica {
             if !ledger.is_recovered || zone.serial().is_none() {
                 return Err(Refusal::Busy);
             }
-            let id = intake.authorise(bytes, &zone.apex, now())?;
+            let id = ledger.machine.authorise(bytes, now())?;
             // A client that hears nothing sends its update again, which is no replay.
             let is_pending = intake.is_pending(id);
             if !is_pending {
@@ -177,16 +177,18 @@ impl Replica {
     fn report(&self, ledger: &Ledger) {
         let (machine, metrics) = (&ledger.machine, &self.metrics);
         let serial = machine.zone.serial().filter(|_| ledger.is_recovered);
-        self.serial
-            .send_if_modified(|old| std::mem::replace(old, serial) != serial);
-        self.height
-            .send_if_modified(|old| std::mem::replace(old, machine.height) != machine.height);
-        let barred = |&id: &MemberId| machine.coordinator.barred_since(id, machine.time).is_some();
-        metrics
-            .barred
-            .set(machine.charter.ids().filter(barred).count() as i64);
+        update(&self.serial, serial);
+        update(&self.height, machine.height);
+        let is_barred = |&id: &_| machine.coordinator.barred_since(id, machine.time).is_some();
+        let barred = machine.charter.ids().filter(is_barred).count();
+        metrics.barred.set(barred as i64);
         metrics.height.set(machine.height as i64);
         metrics.serial.set(serial.unwrap_or(0).into());
         metrics.unsigned.set(machine.zone.unsigned().len() as i64);
     }
+}
+
+/// Wakes the watchers only if the value is new.
+fn update<T: Copy + PartialEq>(watched: &watch::Sender<T>, value: T) {
+    watched.send_if_modified(|old| std::mem::replace(old, value) != value);
 }

@@ -185,9 +185,8 @@ impl World {
     /// Proposes an update even if it is bad, as a corrupt member would.
     pub(super) fn propose(&mut self, update: &[u8]) -> Result<UpdateId, Refusal> {
         self.waiting.push(Transaction::Update(update).encode());
-        let Machine { intake, zone, .. } = self.machine();
-        let id = intake.authorise(update, &zone.apex, self.now)?;
-        intake.has_place_for(id).map(|()| id)
+        let id = self.machine().authorise(update, self.now)?;
+        self.machine().intake.has_place_for(id).map(|()| id)
     }
 
     pub(super) fn begin(&mut self, script: &str) -> UpdateId {

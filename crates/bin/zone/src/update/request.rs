@@ -3,13 +3,12 @@
 use hickory_proto::op::{MessageType, OpCode};
 use hickory_proto::rr::{DNSClass, RecordType};
 use pdns_dns::message;
-use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
 use super::refusal::Refusal;
 use super::sig0::Sig0;
 use crate::zone::Owner;
-use crate::zone::dnssec::HOUR;
+use crate::zone::dnssec::{HOUR, sha256};
 
 /// A block bears the time of the one before it, which may be half a minute old.
 const BLOCK_TIME_SLACK: u32 = 60;
@@ -40,14 +39,12 @@ pub(crate) fn authorise(
     now: u32,
 ) -> Result<UpdateId, Refusal> {
     let message = message::decode(bytes).map_err(|_| Refusal::Malformed)?;
-    let ([zone], OpCode::Update, MessageType::Query) =
-        (&message.queries[..], message.op_code, message.message_type)
-    else {
-        return Err(Refusal::Malformed);
+    let zone = match (&message.queries[..], message.op_code, message.message_type) {
+        ([zone], OpCode::Update, MessageType::Query) if zone.query_type() == RecordType::SOA => {
+            zone
+        }
+        _ => return Err(Refusal::Malformed),
     };
-    if zone.query_type() != RecordType::SOA {
-        return Err(Refusal::Malformed);
-    }
     if Owner::from(zone.name()) != *apex || zone.query_class() != DNSClass::IN {
         return Err(Refusal::OtherZone);
     }
@@ -77,11 +74,6 @@ pub(crate) fn authorise(
         }
     }
 
-    let mut id = UpdateId {
-        expiry,
-        digest: [0; 32],
-    };
-    id.digest
-        .copy_from_slice(digest(&SHA256, &sig0.covered).as_ref());
-    Ok(id)
+    let digest = sha256(&sig0.covered);
+    Ok(UpdateId { expiry, digest })
 }

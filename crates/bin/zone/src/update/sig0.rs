@@ -86,23 +86,16 @@ impl SigningKey {
         ]
         .concat();
         let signature = self.pair.sign(&[&preamble, message].concat());
-        let length = ((preamble.len() + SIGNATURE_BYTES) as u16).to_be_bytes();
-        let mut signed = [
-            message,
-            &RECORD_HEAD,
-            &length,
-            &preamble,
-            signature.as_ref(),
-        ]
-        .concat();
+        let data = [&preamble, signature.as_ref()].concat();
+        let length = (data.len() as u16).to_be_bytes();
+        let mut signed = [message, &RECORD_HEAD, &length, &data].concat();
         count_additionals(&mut signed, 1).map(|()| signed)
     }
 }
 
 fn count_additionals(message: &mut [u8], change: i16) -> Option<()> {
     let count = message.get_mut(..HEADER_BYTES)?.last_chunk_mut()?;
-    *count = u16::from_be_bytes(*count)
-        .checked_add_signed(change)?
-        .to_be_bytes();
+    let changed = u16::from_be_bytes(*count).checked_add_signed(change)?;
+    *count = changed.to_be_bytes();
     Some(())
 }

@@ -44,9 +44,8 @@ impl Zone {
     /// Gives each name its NSEC record, and notes which of its sets need a signature.
     pub(super) fn mend(&mut self, owners: BTreeSet<Owner>) {
         // RFC 9077. A new value reaches the other names as their signatures are renewed.
-        let ttl = self
-            .soa()
-            .map_or(0, |soa| negative_ttl(soa.ttl, &soa.data[0]));
+        let soa = self.soa();
+        let ttl = soa.map_or(0, |soa| negative_ttl(soa.ttl, &soa.data[0]));
         for owner in owners {
             let Some(node) = self.nodes.get(&owner) else {
                 continue;

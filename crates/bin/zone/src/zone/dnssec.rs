@@ -30,8 +30,8 @@ impl Dnskey {
 
     /// The DS record for the parent, as a line of a master file.
     pub(crate) fn ds(&self, apex: &Owner) -> String {
-        let hash = digest(&SHA256, &[apex.wire(), self.0.clone()].concat());
-        let (tag, hash) = (key_tag(&self.0), HEXUPPER.encode(hash.as_ref()));
+        let hash = sha256(&[apex.wire(), self.0.clone()].concat());
+        let (tag, hash) = (key_tag(&self.0), HEXUPPER.encode(&hash));
         format!("{apex} IN DS {tag} {ED25519} 2 {hash}")
     }
 
@@ -39,10 +39,11 @@ impl Dnskey {
     pub(super) fn preamble(
         &self,
         apex: &Owner,
-        (owner, kind): (&Owner, u16),
+        set: &(Owner, u16),
         ttl: u32,
         time: u32,
     ) -> Vec<u8> {
+        let (owner, kind) = set;
         let labels = owner.depth() - usize::from(owner.is_wildcard());
         [
             &kind.to_be_bytes()[..],
@@ -57,6 +58,12 @@ impl Dnskey {
     }
 }
 
+pub(crate) fn sha256(bytes: &[u8]) -> [u8; 32] {
+    let mut hash = [0; 32];
+    hash.copy_from_slice(digest(&SHA256, bytes).as_ref());
+    hash
+}
+
 /// RFC 4034, appendix B.
 pub(crate) fn key_tag(data: &[u8]) -> u16 {
     let shifted = |(at, &byte): (usize, &u8)| u32::from(byte) << (8 * (1 - at % 2));
@@ -64,24 +71,10 @@ pub(crate) fn key_tag(data: &[u8]) -> u16 {
     (sum + (sum >> 16)) as u16
 }
 
-/// What follows the preamble in the bytes that are signed (RFC 4034 §3.1.8.1).
-pub(super) fn append_records(out: &mut Vec<u8>, owner: &Owner, kind: u16, set: &RrSet) {
-    let owner = owner.wire();
-    for data in &set.data {
-        out.extend(&owner);
-        out.extend(kind.to_be_bytes());
-        out.extend([0, 1]);
-        out.extend(set.ttl.to_be_bytes());
-        out.extend((data.len() as u16).to_be_bytes());
-        out.extend(data);
-    }
-}
-
 /// When a name's signatures are to be renewed, if it has any.
 pub(super) fn renewal(owner: &Owner, node: &Node) -> Option<u32> {
     let inception = |set: &RrSet| set.signature.as_ref()?.get(12..)?.first_chunk().copied();
     let oldest = u32::from_be_bytes(node.0.values().filter_map(inception).min()?);
-    let hash = digest(&SHA256, &owner.wire());
-    let hours = u32::from_be_bytes(*hash.as_ref().first_chunk()?) % RENEWAL_HOURS;
+    let hours = u32::from_be_bytes(*sha256(&owner.wire()).first_chunk()?) % RENEWAL_HOURS;
     Some(oldest.saturating_add(BACKDATING + RENEWAL_AFTER + hours * HOUR))
 }

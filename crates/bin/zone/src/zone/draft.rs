@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
+use pdns_dns::canonical;
 use serde::{Deserialize, Serialize};
 
 use super::dnssec::{self, Dnskey};
@@ -23,7 +24,7 @@ pub(crate) struct Delta {
 }
 
 /// A zone. It is edited, sealed, signed and published, in turn; readers see only what is published.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Zone {
     pub(crate) apex: Owner,
     /// The draft.
@@ -43,11 +44,7 @@ impl Zone {
             apex,
             weight: nodes.values().map(Node::weight).sum(),
             nodes,
-            before: BTreeMap::new(),
-            unsigned: BTreeSet::new(),
-            renewals: BTreeSet::new(),
-            key: None,
-            serial: None,
+            ..Self::default()
         }
     }
 
@@ -112,11 +109,8 @@ impl Zone {
     pub(crate) fn renew(&mut self, now: u32, limit: usize) {
         let due = self.renewals.iter().take_while(|(time, _)| *time <= now);
         for (_, owner) in Vec::from_iter(due.take(limit).cloned()) {
-            for set in self
-                .edit(&owner)
-                .into_iter()
-                .flat_map(|it| it.0.values_mut())
-            {
+            let node = self.edit(&owner);
+            for set in node.into_iter().flat_map(|it| it.0.values_mut()) {
                 set.signature = None;
             }
         }
@@ -139,9 +133,9 @@ impl Zone {
 
     /// The bytes that a set's signature covers, if it is made at `time`.
     pub(crate) fn message(&self, id: &SetId, time: u32) -> Option<Vec<u8>> {
-        let (mut message, set) = self.preamble(id, time)?;
-        dnssec::append_records(&mut message, &id.0, id.1, set);
-        Some(message)
+        let (preamble, set) = self.preamble(id, time)?;
+        let records = canonical::set(&id.0.wire(), id.1, set.ttl, &set.data)?;
+        Some([preamble, records].concat())
     }
 
     /// Takes a signature on [`Self::message`], unless the set has one already.
@@ -198,8 +192,8 @@ impl Zone {
         }
     }
 
-    fn preamble(&self, (owner, kind): &SetId, time: u32) -> Option<(Vec<u8>, &RrSet)> {
-        let (key, set) = (self.key.as_ref()?, self.nodes.get(owner)?.0.get(kind)?);
-        Some((key.preamble(&self.apex, (owner, *kind), set.ttl, time), set))
+    fn preamble(&self, id: &SetId, time: u32) -> Option<(Vec<u8>, &RrSet)> {
+        let (key, set) = (self.key.as_ref()?, self.nodes.get(&id.0)?.0.get(&id.1)?);
+        Some((key.preamble(&self.apex, id, set.ttl, time), set))
     }
 }

@@ -6,6 +6,8 @@ use super::draft::Zone;
 use super::node::{Node, Rr, kind, negative_ttl};
 use super::owner::Owner;
 
+type Named<'a> = (&'a Owner, &'a Node);
+
 /// An answer with its proofs. An alias is not followed.
 #[derive(Default)]
 pub(crate) struct Answer {
@@ -62,20 +64,16 @@ impl<'a> Published<'a> {
         let first = self.node(owner).and_then(|node| node.0.keys().next());
         // RFC 8482 §4.1.
         let wanted = *first.filter(|_| wanted == kind::ANY).unwrap_or(&wanted);
-        let mut sets = [wanted, kind::CNAME]
-            .map(|it| self.set(owner, it))
-            .into_iter();
-        match sets.find(|set| !set.is_empty()) {
-            Some(answers) => Answer {
-                answers,
-                ..Answer::default()
-            },
-            None => Answer {
-                is_absent: !self.exists(owner),
-                authorities: [self.negative_soa(), self.denial(owner)].concat(),
-                ..Answer::default()
-            },
+        let mut answer = Answer::default();
+        for kind in [wanted, kind::CNAME] {
+            answer.answers = self.set(owner, kind);
+            if !answer.answers.is_empty() {
+                return answer;
+            }
         }
+        answer.is_absent = !self.exists(owner);
+        answer.authorities = [self.negative_soa(), self.denial(owner)].concat();
+        answer
     }
 
     fn expand(self, name: &Owner, wildcard: Owner, wanted: u16) -> Answer {
@@ -90,10 +88,8 @@ impl<'a> Published<'a> {
     }
 
     fn refer(self, cut: &Owner, node: &Node) -> Answer {
-        let proof = match node.has(kind::DS) {
-            true => kind::DS,
-            false => kind::NSEC,
-        };
+        let has_ds = node.has(kind::DS);
+        let proof = if has_ds { kind::DS } else { kind::NSEC };
         Answer {
             is_referral: true,
             authorities: [self.set(cut, kind::NS), self.set(cut, proof)].concat(),
@@ -128,11 +124,9 @@ impl<'a> Published<'a> {
     /// The NSEC record at `name`, or else the one that covers it.
     fn denial(self, name: &Owner) -> Vec<Rr> {
         let is_chained = |(_, node): &(_, &Node)| node.has(kind::NSEC);
-        let candidates = [
-            self.unchanged(..=name).rfind(is_chained),
-            self.changed(..=name).rfind(is_chained),
-        ];
-        let owner = candidates.into_iter().flatten().map(|it| it.0).max();
+        let unchanged = self.unchanged(..=name).rfind(is_chained);
+        let changed = self.changed(..=name).rfind(is_chained);
+        let owner = unchanged.into_iter().chain(changed).map(|it| it.0).max();
         owner.map_or_else(Vec::new, |owner| self.set(owner, kind::NSEC))
     }
 
@@ -156,15 +150,12 @@ impl<'a> Published<'a> {
     fn unchanged(
         self,
         range: impl RangeBounds<Owner>,
-    ) -> impl DoubleEndedIterator<Item = (&'a Owner, &'a Node)> {
+    ) -> impl DoubleEndedIterator<Item = Named<'a>> {
         let nodes = self.0.nodes.range(range);
         nodes.filter(move |(owner, _)| !self.0.before.contains_key(owner))
     }
 
-    fn changed(
-        self,
-        range: impl RangeBounds<Owner>,
-    ) -> impl DoubleEndedIterator<Item = (&'a Owner, &'a Node)> {
+    fn changed(self, range: impl RangeBounds<Owner>) -> impl DoubleEndedIterator<Item = Named<'a>> {
         let nodes = self.0.before.range(range);
         nodes.filter_map(|(owner, node)| Some((owner, node.as_ref()?)))
     }

@@ -6,7 +6,7 @@ use hickory_proto::rr::Name;
 use serde::{Deserialize, Serialize};
 
 /// A name's labels in lower case, from the root down. All that is below a name follows it directly.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Owner(Vec<Vec<u8>>);
 
 impl Owner {
