@@ -26,6 +26,10 @@ enum Form {
     Unpacked(Arc<dyn UnpackedKey>),
 }
 
+// Its form changes by one assignment, so no panic leaves it half changed.
+impl std::panic::UnwindSafe for PublicKey {}
+impl std::panic::RefUnwindSafe for PublicKey {}
+
 impl PublicKey {
     /// Checks what [`Client::public_key`](crate::Client::public_key) made.
     pub fn parse(shape: Shape, bytes: &[u8]) -> Result<Self, Error> {

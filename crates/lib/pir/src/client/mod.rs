@@ -36,6 +36,9 @@ pub struct Client {
     prepared: Mutex<Vec<Blank>>,
 }
 
+// Only whole blanks are pushed and popped under its lock.
+impl std::panic::RefUnwindSafe for Client {}
+
 impl Client {
     /// The most queries that [`Self::prepare`] holds ready.
     pub const MAX_PREPARED: usize = 8;
