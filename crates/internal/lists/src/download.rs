@@ -11,7 +11,6 @@ use http::header::{ACCEPT, AUTHORIZATION, LOCATION, USER_AGENT};
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-pub use pdns_daemon::Source;
 use pdns_daemon::text::{bounded, check_size};
 use pdns_https::{Connection, Dialer, Endpoint, Error, HostLookup, Trust};
 use ring::digest::{SHA256, digest};

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use clap::Args as _;
 use ipnet::IpNet;
-use pdns_daemon::{Flags, TlsFlags, values};
-use pdns_lists::download::Source;
+use pdns_daemon::{Flags, Source, TlsFlags, values};
 use pdns_pir::Kernel;
 use pdns_wire::{Entry, Manifest};
 

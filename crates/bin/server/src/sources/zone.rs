@@ -77,8 +77,7 @@ impl Zones {
             }
             tracing::info!(records, "read {}", file.display());
         }
-        let with_records =
-            |owner: &Box<[u8]>| Some((owner.clone(), zones.records(&name_of(owner)?)));
+        let with_records = |owner| Some((Box::clone(owner), zones.records(&name_of(owner)?)));
         let apexes = Vec::from_iter(zones.cuts.keys().filter_map(with_records));
         for (owner, records) in apexes {
             let soa: Vec<_> = with_signatures(&records, RecordType::SOA).collect();
