@@ -5,30 +5,20 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::HeaderValue;
 use parking_lot::Mutex;
-use pdns_cache::{Hit, Pending, Reading};
+use pdns_cache::{Hit, Reading};
 use pdns_https::{Dialer, Endpoint, Trust};
 use pdns_wire::hickory_proto::rr::Name;
-use pdns_wire::http::{
-    MANIFEST_CHANGED, NAMES_PATH, NAMES_TYPE, PUSH_PATH, PUSH_TYPE, QUERY_PATH, QUERY_TYPE,
-    UNKNOWN_KEY,
-};
+use pdns_wire::http::{NAMES_PATH, NAMES_TYPE, PUSH_PATH, PUSH_TYPE};
 use pdns_wire::{Acknowledgement, Manifest, NameBatch, Push, Timestamp};
 
 use crate::Error;
-use crate::compute::{compute, prepare};
 use crate::hot::Hot;
 use crate::link::{Link, REFUSAL_BYTES, Route, SHORT_DEADLINE};
+use crate::sealed::{MAX_FAILED_CHECKS, Sealed};
 use crate::session::Session;
 
 /// A public key identifies its user, so none is used for longer.
 const KEY_LIFETIME: Duration = Duration::from_secs(86_400);
-
-/// After this many slots have failed their check, answers are ignored until the key's renewal.
-/// Whether a doctored answer passes can depend on the secret key, so each one believed may leak.
-const MAX_FAILED_CHECKS: u32 = 3;
-
-/// One attempt, and one each for a lost connection, a changed manifest and a forgotten key.
-const MAX_ATTEMPTS: usize = 4;
 
 /// A connection to one resolver. Its clones share the connection, the key and the hot list.
 #[derive(Clone)]
@@ -162,19 +152,20 @@ impl Client {
     /// A slot that fails its check is a miss, not an error, and changes nothing that is sent.
     /// Dropping the future cancels the query, but not a connection or upload that is under way.
     pub async fn lookup(&self, name: &Name) -> Result<Reading, Error> {
-        let session = self.session();
-        let (pending, answer) = query(&session, name).await?;
-        let reading = compute(move || pending.open(&answer)).await?;
-        let failed = u32::from(reading.slot.is_none());
-        match session.failed_checks.fetch_add(failed, Relaxed) {
-            ..MAX_FAILED_CHECKS => Ok(reading),
-            _ => Ok(Reading::failed()),
-        }
+        self.fetch(name).await?.open().await
+    }
+
+    /// The first half of [`lookup`](Self::lookup), which ends when the answer has come.
+    ///
+    /// The second half takes a time that depends on the slot. So if you limit the queries that are
+    /// under way, count only this one.
+    pub async fn fetch(&self, name: &Name) -> Result<Sealed, Error> {
+        Sealed::fetch(self.session(), name).await
     }
 
     /// Sends a query that the resolver cannot tell from a real one, and discards the answer.
     pub async fn dummy(&self) -> Result<(), Error> {
-        query(&self.session(), &Name::root()).await.map(drop)
+        self.fetch(&Name::root()).await.map(drop)
     }
 
     /// How many slots have failed their check under the present key.
@@ -267,31 +258,5 @@ impl Client {
 impl std::fmt::Debug for Client {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Client").field(self.endpoint()).finish()
-    }
-}
-
-/// Gets an answer, still encrypted: so nothing here can depend on what the slot holds.
-async fn query(session: &Arc<Session>, name: &Name) -> Result<(Pending, Bytes), Error> {
-    let mut attempts = 1..MAX_ATTEMPTS;
-    loop {
-        let ready = session.ready().await?;
-        // Each attempt is encrypted anew, or the resolver could tell a repeat by its bytes.
-        let (reader, name) = (ready.reader.clone(), name.clone());
-        let (query, pending) = compute(move || reader.query(&name)).await?;
-        prepare(&ready.reader);
-        let (channel, limit) = (&ready.link.channel, ready.reader.answer_bytes());
-        let error = match channel
-            .post(QUERY_PATH, QUERY_TYPE, query.into(), limit, SHORT_DEADLINE)
-            .await
-        {
-            Ok(answer) => return Ok((pending, answer)),
-            Err(error) => error,
-        };
-        match error {
-            Error::Status(UNKNOWN_KEY) => session.key_was_lost(&ready),
-            Error::Status(MANIFEST_CHANGED) | Error::Connection(_) => channel.abandon(),
-            _ => return Err(error),
-        }
-        attempts.next().ok_or(error)?;
     }
 }

@@ -26,6 +26,7 @@
 //!
 //! - Look a name up once, whatever the outcome, and remember the outcome.
 //! - Never look up a name that another lookup led to, such as an alias's target.
+//! - Let no query wait for another lookup to end. It may wait for another's [`Client::fetch`].
 //! - Call [`Client::renew`] when the machine changes network or wakes, and never because of what a
 //!   lookup returned.
 //! - Call [`Client::refresh_hot`] on a timer, whatever the user does.
@@ -36,6 +37,7 @@ mod compute;
 mod error;
 mod hot;
 mod link;
+mod sealed;
 mod session;
 
 pub use client::{Builder, Client, Receipt};
@@ -44,3 +46,4 @@ pub use error::Error;
 pub use pdns_cache::{Hit, Lookup, Reading};
 pub use pdns_https::{Dialer, Endpoint, EndpointError, HostLookup, Pin, Trust, TrustError};
 pub use pdns_wire as wire;
+pub use sealed::Sealed;

@@ -109,8 +109,44 @@ impl Layout {
         self.salt.digest(name)
     }
 
-    /// The index of the slot that holds `digest`.
+    /// The index of the slot that holds `digest`: its remainder by the number of slots.
+    ///
+    /// A division's time would depend on the digest. So this multiplies, a word at a time, as in
+    /// Lemire, Kaser and Kurz, *Faster Remainder by Direct Computation*.
     pub fn slot_of(&self, digest: &Digest) -> SlotIndex {
-        SlotIndex((u128::from_be_bytes(digest.0) % u128::from(self.slots)) as u32)
+        /// Exact for a dividend of 64 bits and a divisor of 32.
+        const FRACTION_BITS: u32 = 96;
+        let (one, slots) = (1u128 << FRACTION_BITS, u128::from(self.slots));
+        let reciprocal = one.div_ceil(slots);
+        let remainder = digest.0.as_chunks().0.iter().fold(0, |high: u128, &word| {
+            let dividend = high << 32 | u128::from(u32::from_be_bytes(word));
+            let fraction = reciprocal.wrapping_mul(dividend) & (one - 1);
+            fraction.wrapping_mul(slots) >> FRACTION_BITS
+        });
+        SlotIndex(remainder as u32)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn a_digests_slot_is_its_remainder() {
+        let rng = &mut StdRng::seed_from_u64(1);
+        let random = Vec::from_iter((0..320).map(|it| 1.max(rng.random::<u32>() >> (it % 32))));
+        for slots in [1, 2, 3, 1 << 31, u32::MAX].into_iter().chain(random) {
+            let key = VerifyingKey::new([0; 32]);
+            let layout = Layout::new("set", slots, Salt([0; 16]), key).unwrap();
+            let multiple = u128::MAX - u128::MAX % u128::from(slots);
+            let edges = [0, multiple - 1, multiple, u128::MAX];
+            for digest in edges.into_iter().chain(rng.random::<[u128; 32]>()) {
+                let slot = layout.slot_of(&Digest(digest.to_be_bytes()));
+                assert_eq!(u128::from(slot.0), digest % u128::from(slots));
+            }
+        }
     }
 }

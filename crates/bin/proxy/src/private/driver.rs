@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use hickory_proto::rr::{Name, RecordType};
-use pdns_client::{Client, Error, Reading};
+use pdns_client::{Client, Error, Reading, Sealed};
 use pdns_https::Clock;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::sleep_until;
@@ -38,7 +38,7 @@ pub(crate) struct Condition {
 
 enum Done {
     Connect(usize, Result<(), Error>),
-    Ask(FlightId, Result<Reading, Error>),
+    Ask(FlightId, Result<Sealed, Error>),
     Refresh(Instant, Result<u64, Error>),
 }
 
@@ -58,6 +58,7 @@ impl Driver {
         let address = |(client, _): &(Client, _)| client.endpoint().address();
         let mut surroundings = Surroundings::new(self.clients.iter().filter_map(address));
         let (mut condition, mut running) = (Condition::default(), FuturesUnordered::new());
+        let mut opening = FuturesUnordered::new();
         loop {
             let now = Instant::now();
             // This comes before anything that could connect: an old key would link two networks.
@@ -66,6 +67,7 @@ impl Driver {
                 condition.moves += 1;
             }
             self.look_at_clients(now);
+            self.report_checks();
             let (actions, wake) = self.policy.step(now);
             for action in actions {
                 if matches!(action, Action::Renew) {
@@ -78,13 +80,22 @@ impl Driver {
             self.condition
                 .send_if_modified(|old| std::mem::replace(old, condition) != condition);
 
-            tokio::select! {
-                Some(order) = self.orders.recv() => self.take(order, Instant::now()),
-                Some(done) = running.next() => {
-                    condition.hot_list_tried |= matches!(done, Done::Refresh(..));
-                    self.finish(done, Instant::now());
+            // An answer is opened at a time that depends on its slot, so that causes no step.
+            loop {
+                tokio::select! {
+                    Some(order) = self.orders.recv() => break self.take(order, Instant::now()),
+                    Some(done) = running.next() => {
+                        condition.hot_list_tried |= matches!(done, Done::Refresh(..));
+                        break opening.extend(self.finish(done, Instant::now()).map(open));
+                    }
+                    Some((flight, reading)) = opening.next() => {
+                        self.report_checks();
+                        for reply in self.policy.opened(flight, reading) {
+                            self.begin(reply, now);
+                        }
+                    }
+                    () = sleep_until(wake.into()) => break,
                 }
-                () = sleep_until(wake.into()) => {}
             }
         }
     }
@@ -97,14 +108,27 @@ impl Driver {
         }
     }
 
-    fn finish(&mut self, done: Done, now: Instant) {
+    /// The answer that remains to be opened, if it was one.
+    fn finish(&mut self, done: Done, now: Instant) -> Option<(FlightId, Sealed)> {
         match done {
             Done::Connect(server, result) => self.policy.connected(server, result, now),
-            Done::Ask(flight, result) => self.policy.replied(flight, result, now),
+            Done::Ask(flight, Ok(answer)) => {
+                self.policy.replied(flight, Ok(()), now);
+                return Some((flight, answer));
+            }
+            Done::Ask(flight, Err(error)) => self.policy.replied(flight, Err(error), now),
             Done::Refresh(began, result) => {
                 self.policy.refreshed(began);
                 self.observer.note(Event::HotList(result.err()));
             }
+        }
+        None
+    }
+
+    fn report_checks(&self) {
+        for (server, (client, _)) in self.clients.iter().enumerate() {
+            let (count, is_ignored) = (client.failed_checks(), client.is_ignoring_answers());
+            self.observer.note(Event::Checks(server, count, is_ignored));
         }
     }
 
@@ -112,8 +136,6 @@ impl Driver {
         for (server, (client, meter)) in self.clients.iter().enumerate() {
             let bytes = meter.swap(0, Ordering::Relaxed);
             self.observer.note(Event::Traffic(bytes));
-            let (count, is_ignored) = (client.failed_checks(), client.is_ignoring_answers());
-            self.observer.note(Event::Checks(server, count, is_ignored));
             let is_connected = client.is_connected();
             self.observer.note(Event::Connected(server, is_connected));
             if let Some(theirs) = client.resolver_time() {
@@ -139,7 +161,7 @@ impl Driver {
             }
             Action::Ask(server, name, flight) => {
                 let client = client(server);
-                return Some(async move { Done::Ask(flight, client.lookup(&name).await) }.boxed());
+                return Some(async move { Done::Ask(flight, client.fetch(&name).await) }.boxed());
             }
             Action::RefreshHot(server) => {
                 let client = client(server);
@@ -152,4 +174,12 @@ impl Driver {
         }
         None
     }
+}
+
+/// It fails only while the runtime shuts down, and nothing is then known of the name.
+async fn open((flight, answer): (FlightId, Sealed)) -> (FlightId, Reading) {
+    (
+        flight,
+        answer.open().await.unwrap_or_else(|_| Reading::failed()),
+    )
 }

@@ -1,8 +1,9 @@
 //! What is sent to the resolvers, and when. It does no I/O: it is told what happened and the time,
 //! and says what to do.
 //!
-//! A slot's content goes to `readings` and to those who wait, and nowhere else. So it cannot change
-//! what is sent.
+//! A query ends when its answer has come, still encrypted. The slot's content goes later to
+//! `readings` and to those who wait, and nowhere else. So neither it nor the time of its check can
+//! change what is sent.
 
 mod health;
 mod readings;
@@ -55,7 +56,7 @@ pub(super) enum Action<W> {
     Connect(usize),
     /// Stop using the present connection. Its queries may still be answered.
     Abandon(usize),
-    /// Send a server a query; then call `replied` with this flight.
+    /// Send a server a query; then call `replied` with this flight, and `opened` after an answer.
     Ask(usize, Name, FlightId),
     /// Bring the hot list up to date; then call `refreshed`.
     RefreshHot(usize),
@@ -71,6 +72,8 @@ pub(super) struct Policy<W> {
     /// Both by the order of their numbers.
     wanted: BTreeMap<u64, Wanted<W>>,
     flights: BTreeMap<FlightId, Flight>,
+    /// Answers that are being opened: their server, when they came, and who waits.
+    sealed: BTreeMap<FlightId, (usize, Instant, Wanted<W>)>,
     last_number: u64,
     readings: Readings,
     /// During an outage, the names that it has cost.
@@ -107,6 +110,7 @@ impl<W> Policy<W> {
             servers: (0..servers).map(|_| Health::new(patience, now)).collect(),
             wanted: BTreeMap::new(),
             flights: BTreeMap::new(),
+            sealed: BTreeMap::new(),
             last_number: 0,
             readings: Readings::default(),
             outage: None,
@@ -122,8 +126,7 @@ impl<W> Policy<W> {
         if let Some(found) = self.readings.get(&name, kind, now) {
             return self.actions.push(Action::Reply(waiter, found));
         }
-        let mut wanted = self.wanted.values_mut();
-        if let Some(same) = wanted.find(|it| it.name == name && !it.forgotten) {
+        if let Some(same) = self.awaited().find(|it| it.name == name && !it.forgotten) {
             return same.waiters.push((kind, waiter));
         }
         let turn = self.timing.cover.unwrap_or_default() * self.wanted.len() as u32;
@@ -144,7 +147,7 @@ impl<W> Policy<W> {
     }
 
     pub(super) fn forget(&mut self, is_meant: impl Fn(&Name) -> bool) {
-        for wanted in self.wanted.values_mut() {
+        for wanted in self.awaited() {
             wanted.forgotten |= is_meant(&wanted.name);
         }
         self.readings.forget(is_meant);
@@ -154,6 +157,9 @@ impl<W> Policy<W> {
     pub(super) fn moved(&mut self, now: Instant) {
         let fresh = Self::new(self.servers.len(), self.timing, now);
         (self.servers, self.readings, self.next_renewal) = (fresh.servers, fresh.readings, now);
+        self.sealed
+            .values_mut()
+            .for_each(|(.., wanted)| wanted.forgotten = true);
     }
 
     pub(super) fn connected(&mut self, server: usize, result: Result<(), Error>, now: Instant) {
@@ -181,25 +187,32 @@ impl<W> Policy<W> {
         self.servers[server].uploading(now);
     }
 
-    pub(super) fn replied(&mut self, id: FlightId, result: Result<Reading, Error>, now: Instant) {
+    pub(super) fn replied(&mut self, id: FlightId, result: Result<(), Error>, now: Instant) {
         let Some(flight) = self.flights.remove(&id) else {
             return;
         };
         let server = flight.server;
-        let reading = match result {
-            Ok(reading) => reading,
+        match result {
+            Ok(()) => {}
             Err(_) if flight.abandoned => return,
             Err(error) => return self.fail(server, error, now),
-        };
+        }
         let in_flight = self.in_flight(server);
         self.servers[server].answered(in_flight, now);
         self.report(Event::Server(server, None));
+        if let Some(wanted) = flight.wanted.and_then(|number| self.wanted.remove(&number)) {
+            self.sealed.insert(id, (server, now, wanted));
+        }
+    }
 
-        let Some(wanted) = flight.wanted.and_then(|number| self.wanted.remove(&number)) else {
-            return;
+    /// The replies that a slot makes possible. Do not `step` because of this: it comes at a time
+    /// that depends on the slot.
+    pub(super) fn opened(&mut self, id: FlightId, reading: Reading) -> Vec<Action<W>> {
+        let Some((server, came, wanted)) = self.sealed.remove(&id) else {
+            return Vec::new();
         };
         let is_hit = matches!(reading.lookup, Lookup::Hit(_));
-        self.report(Event::Slot(is_hit));
+        let mut actions = vec![Action::Report(Event::Slot(is_hit))];
         let lookup = reading.slot.is_some().then_some(reading.lookup);
         let mut slot = reading.slot.filter(|_| !is_hit);
         for (kind, waiter) in wanted.waiters {
@@ -207,11 +220,12 @@ impl<W> Policy<W> {
             if let Found::Miss { evidence, .. } = &mut found {
                 *evidence = slot.take().map(|slot| (server, slot));
             }
-            self.actions.push(Action::Reply(waiter, found));
+            actions.push(Action::Reply(waiter, found));
         }
         if !wanted.forgotten {
-            self.readings.insert(wanted.name, lookup, now);
+            self.readings.insert(wanted.name, lookup, came);
         }
+        actions
     }
 
     pub(super) fn refreshed(&mut self, began: Instant) {
@@ -376,6 +390,11 @@ impl<W> Policy<W> {
         self.servers[server].asked(now);
         self.actions
             .push(Action::Ask(server, name, self.last_number));
+    }
+
+    fn awaited(&mut self) -> impl Iterator<Item = &mut Wanted<W>> {
+        let answered = self.sealed.values_mut().map(|(.., wanted)| wanted);
+        self.wanted.values_mut().chain(answered)
     }
 
     fn in_flight(&self, server: usize) -> usize {

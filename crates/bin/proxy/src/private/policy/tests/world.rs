@@ -52,7 +52,8 @@ pub(super) enum Sent {
 enum Arrival {
     Connected(usize, Result<(), Error>),
     Uploading(usize),
-    Reply(u64, Result<Reading, Error>),
+    Reply(u64, Name, Result<(), Error>),
+    Opened(u64, Reading),
     Refreshed(Instant),
 }
 
@@ -119,6 +120,7 @@ impl World {
             let (actions, wake) = self.policy.step(self.instant());
             actions.into_iter().for_each(|action| self.perform(action));
             let wake = end.min(wake - self.start);
+            self.open_until(wake);
             match self.arrivals.first_entry().filter(|it| it.key().0 <= wake) {
                 Some(entry) => {
                     let ((time, _), arrival) = entry.remove_entry();
@@ -137,12 +139,34 @@ impl World {
         meant.map(|&(time, _)| time).collect()
     }
 
+    /// As in the driver, an answer that is opened causes no step.
+    fn open_until(&mut self, wake: Duration) {
+        while let Some(first) = self.arrivals.first_entry()
+            && first.key().0 <= wake
+            && matches!(first.get(), Arrival::Opened(..))
+        {
+            let ((time, _), arrival) = first.remove_entry();
+            self.now = time;
+            self.deliver(arrival);
+        }
+    }
+
     fn deliver(&mut self, arrival: Arrival) {
         let now = self.instant();
         match arrival {
             Arrival::Connected(server, result) => self.policy.connected(server, result, now),
             Arrival::Uploading(server) => self.policy.uploading(server, now),
-            Arrival::Reply(flight, result) => self.policy.replied(flight, result, now),
+            Arrival::Reply(flight, name, result) => {
+                if result.is_ok() {
+                    let (time, reading) = self.read(&name);
+                    self.schedule(self.now + time, Arrival::Opened(flight, reading));
+                }
+                self.policy.replied(flight, result, now);
+            }
+            Arrival::Opened(flight, reading) => {
+                let replies = self.policy.opened(flight, reading);
+                replies.into_iter().for_each(|reply| self.perform(reply));
+            }
             Arrival::Refreshed(began) => self.policy.refreshed(began),
         }
     }
@@ -166,8 +190,7 @@ impl World {
                     ),
                     _ => self.reach(server),
                 };
-                let result = result.map(|()| self.read(&name));
-                self.schedule(time, Arrival::Reply(flight, result));
+                self.schedule(time, Arrival::Reply(flight, name.clone(), result));
                 Sent::Query(server, name)
             }
             Action::RefreshHot(server) => {
@@ -175,7 +198,8 @@ impl World {
                 Sent::HotList(server)
             }
             Action::Renew => {
-                self.arrivals.clear();
+                self.arrivals
+                    .retain(|_, it| matches!(it, Arrival::Opened(..)));
                 self.servers.iter_mut().for_each(|it| it.registered = None);
                 Sent::NewKey
             }
@@ -231,7 +255,8 @@ impl World {
         (time.max(registered) + ROUND_TRIP, Ok(()))
     }
 
-    fn read(&self, name: &Name) -> Reading {
+    /// With the time that it takes, which is different for each kind of slot.
+    fn read(&self, name: &Name) -> (Duration, Reading) {
         let mut reading = Reading::failed();
         let slot = self.slots.get(name).copied().unwrap_or(Slot::Hit(300));
         reading.slot = (!matches!(slot, Slot::Spoiled)).then(Vec::new);
@@ -249,7 +274,12 @@ impl World {
                 .build(&Salt::new([0; 16]));
             reading.lookup = Lookup::Hit(Hit::new(name.clone(), entry.unwrap(), time));
         }
-        reading
+        let milliseconds = match slot {
+            Slot::Hit(_) => 0,
+            Slot::Miss => 3,
+            Slot::Spoiled => 70,
+        };
+        (Duration::from_millis(milliseconds), reading)
     }
 
     fn schedule(&mut self, time: Duration, arrival: Arrival) {
