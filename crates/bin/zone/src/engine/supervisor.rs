@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use frost_ed25519::rand_core::OsRng;
 use pdns_daemon::Daemon;
+use rand_core::OsRng;
 use tokio::net::UnixListener;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};

@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 use frost_ed25519::Identifier;
 use frost_ed25519::keys::KeyPackage;
 use frost_ed25519::keys::dkg::{self, round1, round2};
-use frost_ed25519::rand_core::SeedableRng as _;
 use hpke::aead::AesGcm128;
 use hpke::kdf::HkdfSha256;
 use hpke::kem::X25519HkdfSha256 as Kem;
@@ -16,6 +15,7 @@ use hpke::{Deserializable, OpModeR, OpModeS, Serializable};
 use rand::SeedableRng as _;
 use rand::rngs::StdRng;
 use rand_chacha::ChaCha20Rng;
+use rand_core::SeedableRng as _;
 use zeroize::Zeroizing;
 
 use super::identity::{Identity, Purpose};

@@ -3,9 +3,9 @@
 
 use frost_ed25519::SigningPackage;
 use frost_ed25519::keys::KeyPackage;
-use frost_ed25519::rand_core::CryptoRngCore;
 use frost_ed25519::round1::{self, SigningCommitments, SigningNonces};
 use frost_ed25519::round2::{self, SignatureShare};
+use rand_core::CryptoRngCore;
 
 use super::dealing::Dealing;
 use super::identity::{Identity, Purpose};

@@ -5,7 +5,6 @@ use std::path::Path;
 use std::process::Command;
 
 use data_encoding::HEXLOWER;
-use frost_ed25519::rand_core::SeedableRng as _;
 use frost_ed25519::round2::SignatureShare;
 use hickory_proto::op::OpCode;
 use hickory_proto::rr::{DNSClass, RecordType};
@@ -16,6 +15,7 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng as _};
 use rand_chacha::ChaCha20Rng;
+use rand_core::SeedableRng as _;
 use ring::signature::{Ed25519KeyPair, KeyPair};
 
 use crate::files::master;
