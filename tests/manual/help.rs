@@ -11,14 +11,14 @@ use crate::shell::Call;
 /// The subcommands that run until they are stopped, as a program with none does.
 const SERVERS: [&str; 6] = ["gateway", "relay", "resolver", "run", "service", "target"];
 
-fn help(program: &str, subcommands: &[&str]) -> Result<String> {
+pub(crate) fn help(program: &str, subcommands: &[&str]) -> Result<String> {
     let mut command = Command::new(binary(program)?);
     let output = command.args(subcommands).arg("--help").output()?;
     ensure!(output.status.success(), "{program} gives no help");
     Ok(String::from_utf8(output.stdout)?)
 }
 
-fn subcommands(help: &str) -> Vec<&str> {
+pub(crate) fn subcommands(help: &str) -> Vec<&str> {
     let section = help.lines().skip_while(|line| *line != "Commands:").skip(1);
     Vec::from_iter(section.map_while(|line| line.split_whitespace().next()))
 }
@@ -65,7 +65,10 @@ fn check_mention(span: &str) -> Result<()> {
 #[test]
 fn every_command_inside_a_sentence_has_only_real_subcommands_and_flags() -> Result<()> {
     let mut faults = Vec::new();
-    for page in Page::all()? {
+    let mut pages = Page::all()?;
+    // It also names the flags that are gone.
+    pages.retain(|page| !page.path.ends_with("CHANGELOG.md"));
+    for page in pages {
         let errors = page.spans().filter_map(|span| check_mention(span).err());
         faults.extend(errors.map(|error| format!("{}: {error}", page.path.display())));
     }

@@ -28,10 +28,13 @@ pub(crate) struct Block {
 }
 
 impl Page {
+    /// Every page in the project's root and in `docs`.
     pub(crate) fn all() -> Result<Vec<Self>> {
-        let mut paths = vec![PathBuf::from("README.md")];
-        for entry in root().join("docs").read_dir()? {
-            paths.push(Path::new("docs").join(entry?.file_name()));
+        let mut paths = Vec::new();
+        for folder in ["", "docs"].map(Path::new) {
+            for entry in root().join(folder).read_dir()? {
+                paths.push(folder.join(entry?.file_name()));
+            }
         }
         paths.retain(|path| path.extension().is_some_and(|it| it == "md"));
         paths.sort();

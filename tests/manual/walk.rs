@@ -39,11 +39,17 @@ struct Server {
 }
 
 impl Server {
-    async fn is_ready(&self) -> Result<bool> {
+    /// The whole response of its admin endpoint.
+    async fn get(&self, path: &str) -> Result<String> {
         let (mut stream, mut reply) = (TcpStream::connect(self.admin).await?, String::new());
-        stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n").await?;
+        let request = format!("GET {path} HTTP/1.0\r\n\r\n");
+        stream.write_all(request.as_bytes()).await?;
         stream.read_to_string(&mut reply).await?;
-        Ok(reply.split(' ').nth(1) == Some("200"))
+        Ok(reply)
+    }
+
+    async fn is_ready(&self) -> Result<bool> {
+        Ok(self.get("/readyz").await?.split(' ').nth(1) == Some("200"))
     }
 }
 
@@ -123,6 +129,15 @@ impl Walk {
             }
         }
         Ok(())
+    }
+
+    /// The program of each running server, and its `/metrics`.
+    pub(crate) async fn metrics(&self) -> Result<Vec<(String, String)>> {
+        let mut all = Vec::new();
+        for ([program, ..], server) in &self.servers {
+            all.push((program.clone(), server.get("/metrics").await?));
+        }
+        Ok(all)
     }
 
     fn start(&mut self, mut call: Call, role: &str) -> Result<()> {
@@ -236,7 +251,8 @@ pub(crate) fn steps(page: &Page) -> Result<Vec<&Block>> {
     Ok(steps)
 }
 
-async fn follow(page: &Page) -> Result<()> {
+/// Takes a page's steps, and leaves its servers running.
+pub(crate) async fn follow(page: &Page) -> Result<Walk> {
     let (steps, mut walk) = (steps(page)?, Walk::new()?);
     let mentions = |text| steps.iter().any(|block| block.text.contains(text));
     if mentions("tpm:") {
@@ -254,14 +270,15 @@ async fn follow(page: &Page) -> Result<()> {
     for block in steps {
         walk.take(block).await.context(block.place.clone())?;
     }
-    Ok(())
+    Ok(walk)
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_steps_of_every_page_work_as_written() -> Result<()> {
     let mut pages = Page::all()?;
     pages.retain(|page| page.path != Path::new(zone::GUIDE));
-    try_join_all(pages.iter().map(follow)).await.map(drop)
+    let walks = pages.iter().map(async |page| follow(page).await.map(drop));
+    try_join_all(walks).await.map(drop)
 }
 
 #[tokio::test(flavor = "multi_thread")]
