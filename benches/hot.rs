@@ -1,5 +1,12 @@
 //! What a hot list of 40,000 names costs a proxy: a modelled day's traffic, and its memory.
-//! `docs/performance.md` states the model.
+//!
+//! Every name is an alias into a CDN, with two IPv4 addresses and no AAAA or HTTPS record. Two
+//! thirds live for a minute, a sixth for five minutes and a sixth for an hour, and the addresses
+//! change after one lifetime in four. IPv6 addresses and larger sets would cost more.
+//!
+//! The model keeps every name, as `--hot 40000` does. Its changes take a little more than `--hot
+//! auto` allows, so a default server would leave the most costly names out. The memory is the peak
+//! of a minute in two real proxies.
 
 use std::collections::HashMap;
 use std::fmt::Write;

@@ -1,5 +1,7 @@
 //! What a million rules, ten devices and the query log cost a proxy: cached answers a second beside
 //! a proxy with none of them, and memory. It needs Linux.
+//!
+//! Our targets are 0.9 times the rate, and 100 MB at the peak, which is during a reload.
 
 use std::fmt::Write;
 use std::net::{Ipv4Addr, UdpSocket};

@@ -1,5 +1,8 @@
 //! The time until a client has an attested connection, in the three set-ups of §6.2 of
 //! *Enhancing Privacy and Security on the Extensible Internet*.
+//!
+//! At each rate 512 connections arrive at random, from 22 ms away. The service's list is fetched
+//! beforehand, as the proxy does in the background.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

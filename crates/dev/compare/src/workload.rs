@@ -1,4 +1,18 @@
-//! The model of a user's lookups. `docs/performance.md` gives its sources.
+//! The model of a user's lookups.
+//!
+//! | assumption | source |
+//! |---|---|
+//! | A user makes 3,724 lookups a day, evenly over 16 hours. | The number is the paper's, from Schomp, Rabinovich and Allman (2016). The spread is ours. |
+//! | There are 2 million names. | The paper reports as many in a week at one university. |
+//! | Every resolver holds the top 300,000, and PDNS makes the top 50,000 hot. | Its cache of 32 MiB is a little more than `auto` gives so many, and `--hot auto` takes 50,000. |
+//! | A name's popularity falls as 1 / rank. | Jung, Sit, Balakrishnan and Morris (2002) found a heavy tail. The exponent is ours. |
+//! | Half of the names live for a minute, a quarter for five minutes and a quarter for an hour. | Reports of Frank Denis's measurement, in which half live at most a minute, and three quarters at most five. |
+//!
+//! One modelled local cache serves all clients alike, and its answers count as taking no time. Of
+//! the day's other lookups 200 are replayed, spread evenly over the ranks. Filler takes the place
+//! of the names that are neither replayed nor hot, so every PIR query reads a full cache.
+//!
+//! Our target for a hit is 1.5 times DoH's time, and 1.6 with loss.
 
 use std::collections::{BTreeSet, HashMap};
 

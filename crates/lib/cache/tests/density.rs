@@ -20,7 +20,7 @@ fn record(owner: &Name, code: RecordType, data: Vec<u8>) -> Record {
     Record::from_rdata(owner.clone(), 300, RData::Unknown { code, rdata })
 }
 
-/// A host name of the model in `docs/performance.md`, with the three answers that a browser wants.
+/// A host name of a model of our own, with the three answers that a browser wants.
 fn entry(cache: &Cache, number: usize, rng: &mut StdRng) -> Entry {
     let parse = |text: String| Name::from_ascii(text).unwrap();
     let name = parse(format!("www.site{number}.com."));

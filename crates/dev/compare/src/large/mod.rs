@@ -1,4 +1,11 @@
 //! A resolver with millions of names, on loopback.
+//!
+//! The store holds each entry one and a half times, as it does midway between two rewrites, and is
+//! in the page cache. A restart lasts until the first right answer. The reload is a SIGHUP with a
+//! list that has changed. Under renewals, NSD answers on the same cores.
+//!
+//! The count of queries renews no record that lives for an hour, so a whole day's ratio lies
+//! between the one with the first lookups and the one without.
 
 mod model;
 mod store;

@@ -1,4 +1,12 @@
-//! A list of any length, whose names need no memory. `docs/performance.md` has its sources.
+//! A list of any length, whose names need no memory.
+//!
+//! | assumption | source |
+//! |---|---|
+//! | 48% of the names are aliases. A fifth of those lead to a shared host, and the others to a name of their own. | Thomas Peterson, *A or CNAME?* (2018), for the `www` of Alexa's top million. |
+//! | Half of the addresses live for a minute, a quarter for five minutes and a quarter for an hour. | Frank Denis, *Stop using ridiculously low DNS TTLs* (2019), for the first two. He counted queries, which favours short lifetimes. |
+//! | An alias lives for an hour, and a denial for 15 minutes. A shared host has 15 aliases on average. | Ours. |
+//! | A name has two IPv4 addresses, 30% have an IPv6 address too, and none has an HTTPS record or a signature. | Ours. Signatures would add several hundred bytes to a name's memory. |
+//! | The names lie in twelve zones. | Ours. A real list also costs queries for its delegations. |
 
 use std::fmt::Write;
 

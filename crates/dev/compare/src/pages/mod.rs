@@ -1,6 +1,43 @@
 //! Real pages through PDNS at its default flags, beside DoH and ODoH, as in §7.3 of the paper.
 //!
 //! The names are real, but only a modelled tree in the run's own network answers for them.
+//!
+//! Each host is asked for A, AAAA and HTTPS at the time at which the recorded browser first
+//! requested it. The pages are a sample, taken at even steps from the one with the fewest hosts to
+//! the one with the most. A wrong answer ends the run, and so does one name in clear text.
+//!
+//! | assumption | effect on PDNS |
+//! |---|---|
+//! | Each page begins with an empty local cache. The proxy knows only the root and the three commonest TLDs. | It looks slower and less private than in a long session, where hosts recur. |
+//! | Six users of each resolver browse at once, with a second's pause before each page. | Their PIR queries sometimes wait for each other. |
+//! | Two thirds of the names live for a minute, a sixth for five minutes and a sixth for an hour. After one lifetime in four, a name gets two new addresses. | The resolver renews its list all the while, and the hot list keeps changing. |
+//! | The cache holds the list and nothing else. | A query is faster than in a full cache. |
+//! | No name is an alias of another. | A miss looks faster than one that leads on to a CDN's domain. |
+//! | The root and the TLDs are signed, the domains are not, and no name server offers DoT. | Every miss is relayed. None is seen with the user's address. |
+//! | The servers behind the relays know only the list and what these users have asked. | A miss looks slower than at a busy public server. |
+//! | Every relay is a stand-in, since the real one refuses private addresses. It is as near as the resolver, and never fails. | A miss looks faster than where relays are far away. |
+//! | No name server pushes names to the resolver, and it learns none. | A name that misses once misses every time. |
+//!
+//! The others' Unbound answers an expired name at once while it renews it, and ODoH's target is
+//! the `doh-proxy` crate. "DoH, every name cached" stands for a very large public resolver. Our
+//! targets are a median wait of 0.9 times DoH's, a 90th percentile of 1.5 times, and a median load
+//! no longer than DoH's. The traffic of a proxy that opens no page is scaled from minutes to a day.
+//!
+//! In Chromium, hosts that were first requested within 100 ms of each other form one step, and each
+//! step begins when the one before has loaded. Each load has a new profile.
+//!
+//! # Input
+//!
+//! A page list has a page on each line, with the milliseconds until each host's first request:
+//!
+//! ```json
+//! {"hosts": [["www.example.com", 0], ["static.example.com", 170]]}
+//! ```
+//!
+//! Addresses, local names and hosts that come after more than a minute are left out. Make `--names`
+//! from older data than the pages, or nothing will miss. The manual's long list takes the hosts
+//! that at least 50 pages loaded from third-party-web's `data/2023-04-01-observed-domains.json`.
+//! The repositories of its recordings state no licence.
 
 mod browser;
 mod domain;
