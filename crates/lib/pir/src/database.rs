@@ -58,6 +58,11 @@ impl Database {
         self.engine.to_string()
     }
 
+    /// Fails once its hardware has. The slots are lost then, and only a new database can answer.
+    pub fn check(&self) -> Result<(), Error> {
+        self.engine.check()
+    }
+
     /// The number of threads that it answers on.
     pub fn threads(&self) -> usize {
         self.engine.threads()

@@ -3,20 +3,37 @@
 //! The database checks all input, scrambles slots, and orders writes and answers. An [`Engine`] does
 //! only the arithmetic, on numbers in whatever form suits it. Two engines need not give the same
 //! bytes: their answers must decrypt to the same slot, with noise within the parameter set's margin.
+//! With the feature `suite`, the macro `test_engine!` checks that.
 
 use std::{any::Any, fmt, time::Duration};
 
+use bytemuck::Zeroable;
+
 pub use crate::plaintext::Plane;
 use crate::{
-    Error, Query, Shape,
+    Error, Kernel, Query, Shape,
     params::{BODY_BYTES, ParameterSet},
     seeded::{self, Seed},
+    torus::Torus,
 };
+
+/// The numbers and formats on which all engines agree. `docs/pir.md` says how they are used.
+pub mod scheme {
+    pub use crate::{
+        answer::{Packed, encode_answer},
+        params::{
+            CONVERSION, DEGREE, FOLD_BODY, FOLD_MASK, Gadget, PACKING, PLAIN_BITS, PLANES,
+            ParameterSet, SELECTOR_DIGITS, THIN_ROUNDS, round_exponent,
+        },
+        ring::{NARROW_PRIMES, modular_root, power},
+        torus::{TOP_UNIT, Torus, complex_root},
+    };
+}
 
 /// Owns a matrix of slots and unpacked keys, and answers queries over them.
 ///
 /// Its database lets one of `write`, `answer` and `memory_wall` run at a time. Keys are unpacked
-/// beside them. It displays as one word, such as `avx2`.
+/// beside them. It displays as what it runs on, such as `avx2`.
 pub trait Engine: fmt::Display + Send + Sync + 'static {
     /// The shape of its matrix, whose slots all start empty.
     fn shape(&self) -> Shape;
@@ -41,12 +58,30 @@ pub trait Engine: fmt::Display + Send + Sync + 'static {
 
     /// The time to read the memory that an answer scans, and do nothing with it.
     fn memory_wall(&self) -> Duration;
+
+    /// Fails once its hardware has, for good. It must not wait for an answer.
+    fn check(&self) -> Result<(), Error> {
+        Ok(())
+    }
 }
 
 /// A key in one engine's form. Its memory is freed when it is dropped.
 pub trait UnpackedKey: Any + Send + Sync {
     /// The memory that it takes.
     fn resident_bytes(&self) -> usize;
+}
+
+/// A batch with its keys in the engine's own form, or [`Error::OtherEngine`].
+pub fn downcast<'a, K: UnpackedKey>(
+    batch: &[(&'a dyn UnpackedKey, &'a Query)],
+) -> Result<Vec<(&'a K, &'a Query)>, Error> {
+    let own =
+        |&(key, query): &(&'a dyn UnpackedKey, _)| Some(((key as &dyn Any).downcast_ref()?, query));
+    batch
+        .iter()
+        .map(own)
+        .collect::<Option<_>>()
+        .ok_or(Error::OtherEngine)
 }
 
 /// The time that each stage of Answer took, for a whole batch.
@@ -70,6 +105,27 @@ pub enum KeyRow {
     Packing([Vec<u64>; 3]),
     /// An image or the square of the secret times a weight, under the secret itself.
     Switching([Vec<u64>; 2]),
+}
+
+impl KeyRow {
+    /// The three polynomials that a digit multiplies. Those of a row that switches are the top
+    /// part of its mask, the rest of its mask, and its body.
+    ///
+    /// Decryption multiplies a mask's rounding error by the secret, and then it would be the largest
+    /// noise of the expansion. That is why the top part is [multiplied apart](scheme::TOP_UNIT).
+    pub fn fractions(&self, kernel: Kernel) -> [Torus; 3] {
+        let mut polys = <[Torus; 3]>::zeroed();
+        match (self, &mut polys) {
+            (Self::Packing(from), to) => {
+                (from.iter().zip(to)).for_each(|(from, to)| kernel.divide(from, to))
+            }
+            (Self::Switching([mask, body]), [top, rest, fractions]) => {
+                kernel.divide_in_two(mask, top, rest);
+                kernel.divide(body, fractions);
+            }
+        }
+        polys
+    }
 }
 
 /// The rows of a checked key, in the order of `docs/protocol.md`: packing, each round of

@@ -49,6 +49,9 @@ pub enum Error {
     /// The key has been unpacked by another kind of engine.
     #[error("the key belongs to another engine: parse it again")]
     OtherEngine,
+    /// The hardware of an [engine](crate::engine) is missing, too small or broken.
+    #[error(transparent)]
+    Hardware(Box<dyn std::error::Error + Send + Sync>),
 }
 
 pub(crate) fn expect_length(bytes: &[u8], expected: usize) -> Result<(), Error> {

@@ -41,6 +41,7 @@
 #[cfg(target_endian = "big")]
 compile_error!("masks are drawn in the machine's byte order, so it must be little-endian");
 
+mod answer;
 mod bits;
 mod client;
 mod cpu;
@@ -57,6 +58,8 @@ mod query;
 mod ring;
 mod seeded;
 mod shape;
+#[cfg(feature = "suite")]
+pub mod suite;
 mod torus;
 
 pub use client::Client;

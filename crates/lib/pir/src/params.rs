@@ -4,7 +4,7 @@
 use std::{fmt, ops::Range};
 
 /// Coefficients in a polynomial.
-pub(crate) const DEGREE: usize = 2048;
+pub const DEGREE: usize = 2048;
 /// The factors of the modulus under which keys and queries are encrypted.
 pub(crate) const PRIMES: [i32; 2] = [134_176_769, 134_111_233];
 pub(crate) const MODULUS: u64 = PRIMES[0] as u64 * PRIMES[1] as u64;
@@ -16,16 +16,16 @@ pub(crate) const SEED_BYTES: usize = 32;
 pub(crate) const DEVIATION: f64 = 6.4;
 
 /// A query is expanded by every bit of a coefficient's index, which cancels those that are not sent.
-pub(crate) const THIN_ROUNDS: usize = DEGREE.ilog2() as usize;
+pub const THIN_ROUNDS: usize = DEGREE.ilog2() as usize;
 /// The top bits that are sent of the others.
 pub(crate) const THIN_BITS: u32 = 48;
 
 /// Bits of a slot in each coefficient.
-pub(crate) const PLAIN_BITS: u32 = 11;
+pub const PLAIN_BITS: u32 = 11;
 /// Columns come in multiples of this, which the scan sums in registers together.
 pub(crate) const TILE_COLUMNS: usize = 12;
 /// Polynomials in a slot. With a third, the answer would exceed TCP's first flight.
-pub(crate) const PLANES: usize = 2;
+pub const PLANES: usize = 2;
 pub(crate) const PLANE_BYTES: usize = DEGREE * PLAIN_BITS as usize / 8;
 
 /// The top bits that an answer sends of its mask, and of each plane's body.
@@ -34,26 +34,30 @@ pub(crate) const BODY_BITS: u32 = PLAIN_BITS + 1;
 pub(crate) const MASK_BYTES: usize = DEGREE * MASK_BITS as usize / 8;
 pub(crate) const ANSWER_BYTES: usize = MASK_BYTES + PLANES * DEGREE * BODY_BITS as usize / 8;
 
-pub(crate) const CONVERSION: Gadget = Gadget::new(10, 11, 4);
-// Folding and packing come after the scan, whose own noise drowns the low 30 bits.
-pub(crate) const FOLD_MASK: Gadget = Gadget::new(30, 8, 3);
-pub(crate) const FOLD_BODY: Gadget = Gadget::new(34, 10, 2);
-pub(crate) const PACKING: Gadget = Gadget::new(30, 24, 1);
+/// Turns an encryption of m into one of m times the secret.
+pub const CONVERSION: Gadget = Gadget::new(10, 11, 4);
+/// For a mask that is folded. By then the scan's own noise drowns the low 30 bits.
+pub const FOLD_MASK: Gadget = Gadget::new(30, 8, 3);
+/// For a body that is folded.
+pub const FOLD_BODY: Gadget = Gadget::new(34, 10, 2);
+/// Switches a plane's mask to the secrets of the answer.
+pub const PACKING: Gadget = Gadget::new(30, 24, 1);
 /// Ciphertexts that a query holds for each bit of the column.
-pub(crate) const SELECTOR_DIGITS: usize = FOLD_MASK.digits + FOLD_BODY.digits;
+pub const SELECTOR_DIGITS: usize = FOLD_MASK.digits + FOLD_BODY.digits;
 
 /// The power of x that negates the coefficients whose index has a round's bit set.
-pub(crate) fn round_exponent(round: usize) -> usize {
+pub fn round_exponent(round: usize) -> usize {
     (DEGREE >> round) + 1
 }
 
 /// A way to write a number as signed digits. The bits below the first digit are rounded away, and
 /// the last digit takes all that remain.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Gadget {
+pub struct Gadget {
     pub(crate) low: u32,
     pub(crate) step: u32,
-    pub(crate) digits: usize,
+    /// How many digits it has.
+    pub digits: usize,
 }
 
 impl Gadget {
@@ -66,6 +70,19 @@ impl Gadget {
     /// The base-2 logarithm of each digit's weight.
     pub(crate) fn positions(self) -> impl Iterator<Item = u32> {
         (0..self.digits as u32).map(move |digit| self.low + digit * self.step)
+    }
+
+    /// A scale and a base. Digit number `at` of a fraction x of the modulus is the integer nearest
+    /// to x · scale · base, less the base times the one nearest to x · scale.
+    #[inline(always)]
+    pub fn window(self, at: usize) -> [f64; 2] {
+        let low = self.low + at as u32 * self.step;
+        let high = match at + 1 == self.digits {
+            true => MODULUS_BITS,
+            false => low + self.step,
+        };
+        let scale = MODULUS as f64 / (1u64 << high) as f64;
+        [scale, (1u64 << (high - low)) as f64]
     }
 }
 
@@ -98,22 +115,22 @@ const fn rounds<const N: usize>(digits: [usize; N]) -> [Gadget; N] {
 }
 
 /// The dimensions that a key and a query can address.
-pub(crate) struct ParameterSet {
+pub struct ParameterSet {
     pub(crate) name: &'static str,
     /// Spiral's ν1.
-    pub(crate) row_bits: u32,
+    pub row_bits: u32,
     /// Spiral's ν2.
-    pub(crate) column_bits: u32,
+    pub column_bits: u32,
     /// Beyond this many slots the next set is faster.
     pub(crate) preferred_slots: u32,
     /// One for each round of expansion.
-    pub(crate) rounds: [Gadget; THIN_ROUNDS],
+    pub rounds: [Gadget; THIN_ROUNDS],
 }
 
 /// Every set, smallest first.
 ///
 /// The rounds are about the cheapest, in work and in the key's size, that keep the margin which
-/// `cpu::noise` measures.
+/// `suite::noise` measures.
 pub(crate) static SETS: [ParameterSet; 5] = [
     ParameterSet::new(
         "spiral-5x5",
@@ -169,12 +186,13 @@ impl ParameterSet {
     }
 
     /// How many rows of a key come before those for a round. The conversion's follow the last.
-    pub(crate) fn rows_before(&self, round: usize) -> usize {
+    pub fn rows_before(&self, round: usize) -> usize {
         let earlier = self.rounds[..round].iter().map(|gadget| gadget.digits);
         self.packing_rows().end + earlier.sum::<usize>()
     }
 
-    pub(crate) fn key_rows(&self) -> usize {
+    /// How many rows a key has.
+    pub fn key_rows(&self) -> usize {
         self.rows_before(THIN_ROUNDS) + CONVERSION.digits
     }
 
@@ -187,7 +205,7 @@ impl ParameterSet {
     }
 
     /// The coefficients that a query sends: the rows', then the column's.
-    pub(crate) fn thin_values(&self) -> usize {
+    pub fn thin_values(&self) -> usize {
         (1 << self.row_bits) + SELECTOR_DIGITS * self.column_bits as usize
     }
 }

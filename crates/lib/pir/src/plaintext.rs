@@ -80,7 +80,7 @@ fn whiten(bytes: &mut [u8]) {
 }
 
 /// Content that would make every coefficient the most negative, but for the keystream.
-#[cfg(test)]
+#[cfg(feature = "suite")]
 pub(crate) fn extreme() -> Vec<u8> {
     use crate::params::{DEGREE, PLAIN_BITS};
 

@@ -15,7 +15,7 @@ pub(crate) const LINES: usize = DEGREE / LANES;
 pub(crate) type Line = [i32; LANES];
 
 /// The two largest primes below 2^21 that have a 4096th root of unity.
-const NARROW_PRIMES: [i32; 2] = [2_056_193, 2_052_097];
+pub const NARROW_PRIMES: [i32; 2] = [2_056_193, 2_052_097];
 pub(crate) const NARROW_BITS: u32 = 21;
 pub(crate) const NARROW_MODULUS: u64 = NARROW_PRIMES[0] as u64 * NARROW_PRIMES[1] as u64;
 
@@ -103,10 +103,7 @@ impl Prime {
     fn new(value: i32, other: i32) -> Self {
         let p = i64::from(value);
         let invert = |x| power(x, p - 2, p);
-        let root = (2..p)
-            .map(|base| power(base, (p - 1) / (2 * DEGREE as i64), p))
-            .find(|&root| power(root, DEGREE as i64, p) == p - 1)
-            .expect("the prime is 1 modulo twice the degree");
+        let root = modular_root(p);
         let unscale = invert(DEGREE as i64 * i64::from(other) % p);
         let last_twiddle = invert(power(root, DEGREE as i64 / 2, p));
         Self {
@@ -119,11 +116,20 @@ impl Prime {
     }
 }
 
-fn power(base: i64, exponent: i64, prime: i64) -> i64 {
+/// A primitive 4096th root of unity modulo one of the [`NARROW_PRIMES`].
+pub fn modular_root(prime: i64) -> i64 {
+    (2..prime)
+        .map(|base| power(base, (prime - 1) / (2 * DEGREE as i64), prime))
+        .find(|&root| power(root, DEGREE as i64, prime) == prime - 1)
+        .expect("the prime is 1 modulo twice the degree")
+}
+
+/// Raises `base` to `exponent`. All three numbers are below 2^31.
+pub fn power(base: i64, exponent: i64, modulus: i64) -> i64 {
     (0..32).rev().fold(1, |result, bit| {
-        let square = result * result % prime;
+        let square = result * result % modulus;
         match exponent >> bit & 1 {
-            1 => square * base % prime,
+            1 => square * base % modulus,
             _ => square,
         }
     })

@@ -78,17 +78,23 @@ impl Shape {
         self.set.key_bytes()
     }
 
-    /// As few whole tiles as leave no more rows than a query can address.
-    pub(crate) fn columns(&self) -> usize {
+    /// For an [engine](crate::engine): the parameter set's numbers.
+    pub fn parameters(&self) -> &'static ParameterSet {
+        self.set
+    }
+
+    /// The slots in a row: the least multiple of 12 that leaves no more rows than a query can address.
+    pub fn columns(&self) -> usize {
         (self.slots as usize).div_ceil(TILE_COLUMNS << self.set.row_bits) * TILE_COLUMNS
     }
 
-    pub(crate) fn rows(&self) -> usize {
+    /// The rows that the slots fill, one after another.
+    pub fn rows(&self) -> usize {
         (self.slots as usize).div_ceil(self.columns())
     }
 
     /// A slot's row and column. A client's slot is secret, and a division's time would depend on it.
-    pub(crate) fn locate(&self, slot: u32) -> Result<(usize, usize), Error> {
+    pub fn locate(&self, slot: u32) -> Result<(usize, usize), Error> {
         self.check(slot)?;
         let (slot, columns) = (u64::from(slot), self.columns() as u64);
         // This is exact while the slot times the columns is below 2^40.

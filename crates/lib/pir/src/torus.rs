@@ -14,18 +14,19 @@ pub(crate) const WIDTH: usize = 8;
 /// The length of a [`Spectrum`].
 pub(crate) const BINS: usize = DEGREE / 2 / WIDTH;
 
-/// The bits of a key's mask that are multiplied apart from the rest, and the weight of the last.
+/// The bits of a key's mask that are multiplied apart from the rest.
 pub(crate) const TOP_BITS: u32 = 26;
-pub(crate) const TOP_UNIT: f64 = 1.0 / (1 << TOP_BITS) as f64;
+/// A product with the top part of a key's mask is a multiple of this, so rounding makes it exact.
+pub const TOP_UNIT: f64 = 1.0 / (1 << TOP_BITS) as f64;
 
 /// A polynomial modulo x^2048 + 1 and modulo 1, with every coefficient in [−1/2, 1/2].
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
 #[repr(C, align(64))]
-pub(crate) struct Torus(pub(crate) [f64; DEGREE]);
+pub struct Torus(pub [f64; DEGREE]);
 
 impl Torus {
     /// From coefficients that do not exceed the modulus.
-    pub(crate) fn new(coefficients: impl IntoIterator<Item = u64>) -> Self {
+    pub fn new(coefficients: impl IntoIterator<Item = u64>) -> Self {
         let mut poly = Self::zeroed();
         for (fraction, value) in poly.0.iter_mut().zip(coefficients) {
             *fraction = centre(value) as f64 / MODULUS as f64;
@@ -93,7 +94,7 @@ fn fill(twiddles: &mut [Twiddle], depth: u32, factor: fn(usize, usize) -> usize)
     for (at, twiddle) in twiddles.iter_mut().enumerate() {
         for (power, Bin([re, im])) in (1..).zip(twiddle) {
             for lane in 0..WIDTH {
-                (re[lane], im[lane]) = root(power * angle(depth, factor(at, lane)) / 4);
+                (re[lane], im[lane]) = complex_root(power * angle(depth, factor(at, lane)) / 4);
             }
         }
     }
@@ -107,8 +108,9 @@ fn angle(depth: u32, factor: usize) -> usize {
     }
 }
 
-/// The cosine and sine, from an angle of at most an eighth of a turn, which rounds least.
-fn root(angle: usize) -> (f64, f64) {
+/// The cosine and sine of so many 4096ths of a turn.
+pub fn complex_root(angle: usize) -> (f64, f64) {
+    // An angle of at most an eighth of a turn rounds least.
     let quarters = (angle + QUARTER / 2) / QUARTER;
     let rest = (angle as f64 - (quarters * QUARTER) as f64) / (4 * QUARTER) as f64;
     let (sin, cos) = (rest * TAU).sin_cos();

@@ -6,116 +6,22 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use pdns_pir::engine::{Engine, KeyRows, Plane, UnpackedKey};
-use pdns_pir::{Client, Cpu, Database, Error, Kernel, PublicKey, Query, Shape, Stages};
-use rand::{Rng, RngExt, SeedableRng, rngs::StdRng};
+use pdns_pir::suite::{User, content};
+use pdns_pir::{Cpu, Database, Error, Kernel, PublicKey, Query, Shape, Stages};
 use rayon::prelude::*;
-
-struct User {
-    client: Client,
-    key: PublicKey,
-}
-
-impl User {
-    fn new(shape: Shape) -> Self {
-        let client = Client::new(shape);
-        let key = PublicKey::parse(shape, client.public_key()).unwrap();
-        Self { client, key }
-    }
-
-    fn query(&self, slot: u32) -> Query {
-        Query::parse(self.client.shape(), &self.client.query(slot).unwrap()).unwrap()
-    }
-
-    fn read(&self, database: &Database, slot: u32) -> Vec<u8> {
-        let answer = database.answer(&self.key, &self.query(slot)).unwrap();
-        self.client.extract(&answer).unwrap()
-    }
-}
 
 fn small() -> (Database, User) {
     let shape = Shape::for_capacity(1 << 20).unwrap();
     (Database::builder(shape).build().unwrap(), User::new(shape))
 }
 
-/// Content of any length that follows from the slot.
-fn content(shape: Shape, slot: u32) -> Vec<u8> {
-    let mut rng = StdRng::seed_from_u64(slot.into());
-    let mut bytes = vec![0; rng.random_range(0..=shape.slot_bytes())];
-    rng.fill_bytes(&mut bytes);
-    bytes
-}
-
 #[test]
-fn slots_read_back_under_every_parameter_set() {
-    let shapes = [
-        ("spiral-5x5", 1),
-        ("spiral-5x5", 100),
-        ("spiral-6x7", 2000),
-        ("spiral-7x8", 5000),
-        ("spiral-8x11", 7000),
-        ("spiral-8x14", 7000),
-    ];
-    for (set, slots) in shapes {
-        let shape = Shape::new(set, slots).unwrap();
-        let database = Database::builder(shape).build().unwrap();
-        (0..slots).for_each(|slot| database.write(slot, &content(shape, slot)).unwrap());
-        let user = User::new(shape);
-        for slot in [0, slots / 3, slots / 2, slots - 1] {
-            assert!(
-                user.read(&database, slot) == content(shape, slot),
-                "{set}, {slot}"
-            );
-            user.client.prepare();
-        }
-    }
-}
-
-#[test]
-fn a_slot_holds_what_was_last_written() {
+fn the_processor_gives_the_same_bytes_alone_and_in_a_batch() {
     let (database, user) = small();
-    assert_eq!(user.read(&database, 4), b"");
-    database.write(5, b"neighbour").unwrap();
-    for length in [database.shape().slot_bytes(), 1, 5000, 0] {
-        database.write(4, &vec![0xff; length]).unwrap();
-        assert_eq!(user.read(&database, 4), vec![0xff; length]);
-        assert_eq!(user.read(&database, 5), b"neighbour");
-    }
-}
-
-#[test]
-fn slots_that_are_written_together_replace_what_was_queued_for_them() {
-    let shape = Shape::for_capacity(8 << 20).unwrap();
-    let (database, user) = (Database::builder(shape).build().unwrap(), User::new(shape));
-    database.write(7, b"earlier").unwrap();
-    let slots = Vec::from_iter((0..shape.slots()).chain([shape.slots() - 1]));
-    database
-        .write_all(&slots, |slot| content(shape, slot))
-        .unwrap();
-    for slot in [7, 1023, 1024, shape.slots() - 1] {
-        assert!(user.read(&database, slot) == content(shape, slot), "{slot}");
-    }
-    let beyond = database.write_all(&[shape.slots()], |_| Vec::new());
-    assert!(matches!(beyond, Err(Error::NoSuchSlot)));
-}
-
-#[test]
-fn a_batch_gives_each_user_their_own_slot() {
-    let (database, first) = small();
-    let shape = database.shape();
-    let users = [first, User::new(shape)];
-    (0..shape.slots()).for_each(|slot| database.write(slot, &content(shape, slot)).unwrap());
-    let asked: Vec<_> = (0..11)
-        .zip(users.iter().cycle())
-        .map(|(slot, user)| (slot, user, user.query(slot)))
-        .collect();
-    let batch: Vec<_> = asked
-        .iter()
-        .map(|(_, user, query)| (&user.key, query))
-        .collect();
-    let answers = database.answer_batch(&batch).unwrap();
-    assert_eq!(answers.len(), asked.len());
-    for ((slot, user, query), answer) in asked.iter().zip(answers) {
-        assert!(user.client.extract(&answer).unwrap() == content(shape, *slot));
+    database.write(3, b"three").unwrap();
+    let queries = Vec::from_iter((0..11).map(|slot| user.query(slot)));
+    let batch = Vec::from_iter(queries.iter().map(|query| (&user.key, query)));
+    for (query, answer) in queries.iter().zip(database.answer_batch(&batch).unwrap()) {
         assert!(answer == database.answer(&user.key, query).unwrap());
     }
 }
@@ -149,34 +55,6 @@ fn a_kernel_that_the_processor_lacks_is_reported_as_not_tested() {
         // The harness would swallow `eprintln!` from a test that passes.
         let notice = format!("\nNOT TESTED: the {name} kernel, which this processor lacks\n");
         std::io::stderr().write_all(notice.as_bytes()).unwrap();
-    }
-}
-
-#[test]
-fn no_answer_sees_half_a_write() {
-    let (database, user) = small();
-    let (shape, done) = (database.shape(), AtomicBool::new(false));
-    let version = |number: u8| vec![number; 1 + usize::from(number) * 22];
-    database.write(0, &version(0)).unwrap();
-    let reads = std::thread::scope(|scope| {
-        scope.spawn(|| {
-            let slots = (0..shape.slots()).cycle().zip((0..=250).cycle());
-            for (slot, number) in slots.take_while(|_| !done.load(Ordering::Relaxed)) {
-                database.write(slot, &version(number)).unwrap();
-                if number == 0 {
-                    database.flush();
-                }
-            }
-        });
-        let answers: Vec<_> = (0..40)
-            .map(|_| database.answer(&user.key, &user.query(0)))
-            .collect();
-        done.store(true, Ordering::Relaxed);
-        answers
-    });
-    for answer in reads {
-        let read = user.client.extract(&answer.unwrap()).unwrap();
-        assert!(read == version(read[0]));
     }
 }
 

@@ -108,7 +108,7 @@ impl Client {
     }
 
     /// An answer's mask times the secret of one of its planes, in fractions of the modulus.
-    #[cfg(test)]
+    #[cfg(feature = "suite")]
     pub(crate) fn unmask(&self, plane: usize, mask: &[u64]) -> Vec<f64> {
         let products = self.secret.times_answer_secret(plane, mask);
         let modulus = f64::from(1 << crate::params::MASK_BITS);

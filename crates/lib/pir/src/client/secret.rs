@@ -103,7 +103,7 @@ impl Secret {
     }
 
     /// The product over the integers.
-    #[cfg(test)]
+    #[cfg(feature = "suite")]
     pub(super) fn times_answer_secret(&self, plane: usize, mask: &[u64]) -> Polynomial {
         Evaluations::new(collect(mask.iter().map(|&value| value as i64))).times(&self.answer[plane])
     }

@@ -11,9 +11,6 @@ use crate::{
 };
 
 /// A row of a key that switches between secrets: the two parts of its mask, and its body.
-///
-/// Decryption multiplies a mask's rounding error by the secret, and then it would be the largest
-/// noise of the expansion. So the mask's top bits are multiplied apart, which rounding makes exact.
 pub(crate) type SwitchingRow = Row<3>;
 
 #[derive(Zeroable)]
@@ -89,13 +86,4 @@ pub(crate) fn to_row<const N: usize>(kernel: Kernel, polys: &[Torus; N], row: &m
         }
         kernel.interleave(spectra, row);
     });
-}
-
-/// Prepares a key's mask and body, given as coefficients that do not exceed the modulus.
-pub(crate) fn to_switching_row(kernel: Kernel, mask: &[u64], body: &[u64], row: &mut SwitchingRow) {
-    let mut polys = <[Torus; 3]>::zeroed();
-    let [top, rest, fractions] = &mut polys;
-    kernel.divide_in_two(mask, top, rest);
-    kernel.divide(body, fractions);
-    to_row(kernel, &polys, row);
 }

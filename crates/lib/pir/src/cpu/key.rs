@@ -1,14 +1,14 @@
 //! A public key as spectra, ready to be multiplied by digits.
 
 use super::{
-    gadget::{SwitchingRow, to_row, to_switching_row},
+    gadget::{SwitchingRow, to_row},
     memory::Mapped,
 };
 use crate::{
     Error, Kernel,
-    engine::{KeyRow, KeyRows, UnpackedKey},
+    engine::{KeyRows, UnpackedKey},
     params::{PACKING, ParameterSet, THIN_ROUNDS},
-    torus::{Row, Torus},
+    torus::Row,
 };
 
 pub(super) struct Key {
@@ -26,10 +26,7 @@ impl Key {
     ) -> Result<Self, Error> {
         let mut rows = Mapped::new(set.key_rows())?;
         for (row, to) in key.zip(&mut *rows) {
-            match row {
-                KeyRow::Packing(polys) => to_row(kernel, &polys.map(Torus::new), to),
-                KeyRow::Switching([mask, body]) => to_switching_row(kernel, &mask, &body, to),
-            }
+            to_row(kernel, &row.fractions(kernel), to);
         }
         Ok(Self { set, rows })
     }

@@ -6,14 +6,13 @@ pub(crate) mod gadget;
 mod key;
 mod matrix;
 mod memory;
-#[cfg(test)]
-mod noise;
 mod pack;
 mod scan;
 mod stages;
+#[cfg(test)]
+mod tests;
 
 use std::{
-    any::Any,
     fmt, io,
     time::{Duration, Instant},
 };
@@ -26,7 +25,7 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use self::{key::Key, matrix::Matrix, stages::Workspace};
 use crate::{
     Error, Kernel, Query, Shape, Stages,
-    engine::{Engine, KeyRows, Plane, UnpackedKey},
+    engine::{Engine, KeyRows, Plane, UnpackedKey, downcast},
 };
 
 /// The most queries that share one pass over memory. More would delay each and gain little.
@@ -113,10 +112,7 @@ impl Engine for Cpu {
         &self,
         batch: &[(&dyn UnpackedKey, &Query)],
     ) -> Result<(Vec<Vec<u8>>, Stages), Error> {
-        let own = batch
-            .iter()
-            .map(|&(key, query)| Some(((key as &dyn Any).downcast_ref()?, query)));
-        let batch: Vec<_> = own.collect::<Option<_>>().ok_or(Error::OtherEngine)?;
+        let batch = downcast(batch)?;
         Ok(self.run(|matrix, workspace| workspace.answer(self.kernel, matrix, &batch)))
     }
 
@@ -133,27 +129,5 @@ impl Engine for Cpu {
 impl fmt::Display for Cpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.kernel.fmt(f)
-    }
-}
-
-#[cfg(all(test, target_os = "linux"))]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use super::*;
-
-    #[test]
-    fn threads_get_a_core_each_only_if_they_are_as_many_as_the_cores() {
-        let cores = |_: rayon::BroadcastContext<'_>| {
-            let allowed = sched_getaffinity(None).unwrap();
-            Vec::from_iter((0..CpuSet::MAX_CPU).filter(|&it| allowed.is_set(it)))
-        };
-        let all = sched_getaffinity(None).unwrap().count() as usize;
-        for (threads, each, distinct) in [(all, 1, all), (all + 1, all, 1)] {
-            let cpu = Cpu::new(Shape::for_capacity(1).unwrap(), Kernel::best(), threads).unwrap();
-            cpu.pin();
-            let sets = BTreeSet::from_iter(cpu.threads.broadcast(cores));
-            assert!(sets.len() == distinct && sets.iter().all(|set| set.len() == each));
-        }
     }
 }

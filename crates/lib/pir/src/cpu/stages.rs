@@ -8,7 +8,9 @@ use rayon::prelude::*;
 use super::{
     expand::Expansion, fold::fold, key::Key, matrix::Matrix, memory::Mapped, pack, scan::Columns,
 };
-use crate::{Error, Kernel, Query, Shape, Stages, params::PLANES, torus::Ciphertext};
+use crate::{
+    Error, Kernel, Query, Shape, Stages, answer::encode_answer, params::PLANES, torus::Ciphertext,
+};
 
 /// What the stages hand each other, kept from one batch to the next.
 pub(super) struct Workspace {
@@ -68,7 +70,7 @@ impl Workspace {
 
         let answers = slots.par_iter().zip(batch);
         let answers =
-            answers.map(|(planes, (key, _))| pack::encode(&pack::pack(kernel, key, planes)));
+            answers.map(|(planes, (key, _))| encode_answer(&pack::pack(kernel, key, planes)));
         let answers = answers.collect();
         stages.pack = lap();
         (answers, stages)

@@ -2,7 +2,7 @@
 
 use super::simd::{Simd, first, set_first};
 use crate::{
-    params::{DEGREE, Gadget, MODULUS, MODULUS_BITS},
+    params::{DEGREE, Gadget, MODULUS},
     ring::{NARROW, NARROW_MODULUS, Poly, Prime},
     torus::{Spectrum, TOP_BITS, TOP_UNIT, Torus, WIDTH, centre},
 };
@@ -64,13 +64,8 @@ pub(super) fn arrange<S: Simd>(simd: S, from: &Torus, to: &mut Spectrum) {
 /// Digit number `at` of every coefficient, ready to be transformed.
 #[inline(always)]
 pub(super) fn digit<S: Simd>(simd: S, gadget: Gadget, at: usize, from: &Torus, to: &mut Spectrum) {
-    let low = gadget.low + at as u32 * gadget.step;
-    let high = match at + 1 == gadget.digits {
-        true => MODULUS_BITS,
-        false => low + gadget.step,
-    };
-    let scale = simd.constant(MODULUS as f64 / (1u64 << high) as f64);
-    let base = simd.constant((1u64 << (high - low)) as f64);
+    let [scale, base] = gadget.window(at);
+    let (scale, base) = (simd.constant(scale), simd.constant(base));
     let rounder = simd.constant(ROUNDER);
     for (part, half) in from.0.chunks_exact(DEGREE / 2).enumerate() {
         for (bin, values) in to.0.iter_mut().zip(half.as_chunks::<WIDTH>().0) {

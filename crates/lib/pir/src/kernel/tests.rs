@@ -6,7 +6,8 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use super::*;
 use crate::{
     cpu::MAX_BATCH,
-    cpu::gadget::{add_product, add_switched, to_row, to_switching_row},
+    cpu::gadget::{add_product, add_switched, to_row},
+    engine::KeyRow,
     params::{DEGREE, FOLD_BODY, FOLD_MASK, MODULUS, PACKING, SETS},
     ring::{NARROW, NARROW_BITS, NARROW_MODULUS},
     torus::{Ciphertext, centre},
@@ -121,7 +122,8 @@ fn a_product_by_digits_errs_little_and_a_keys_mask_hardly_at_all() {
         for (at, digit) in digits(kernel, CONVERSION, &poly).iter().enumerate() {
             let factor = || factors[at].iter().copied();
             to_row(kernel, &[Torus::new(factor())], &mut rows[at]);
-            to_switching_row(kernel, &factors[at], &factors[at], &mut keys[at]);
+            let row = KeyRow::Switching([factors[at].clone(), factors[at].clone()]);
+            to_row(kernel, &row.fractions(kernel), &mut keys[at]);
             let product = schoolbook(digit, &Vec::from_iter(factor().map(centre)));
             exact
                 .iter_mut()
