@@ -27,7 +27,10 @@ struct Filled {
 
 impl Filled {
     fn new(builder: DatabaseBuilder, slot_bytes: usize) -> Self {
-        let database = builder.build().unwrap();
+        Self::on(builder.build().unwrap(), slot_bytes)
+    }
+
+    fn on(database: Database, slot_bytes: usize) -> Self {
         let (shape, content) = (database.shape(), vec![0xa5; slot_bytes]);
         let slots = Vec::from_iter(0..shape.slots());
         database.write_all(&slots, |_| content.clone()).unwrap();
@@ -35,9 +38,9 @@ impl Filled {
         let key = PublicKey::parse(shape, client.public_key()).unwrap();
         let query = |slot| Query::parse(shape, &client.query(slot).unwrap()).unwrap();
         let filled = Self {
+            queries: (0..database.max_batch() as u32).map(query).collect(),
             database,
             key,
-            queries: (0..8).map(query).collect(),
         };
         assert_eq!(client.extract(&filled.answer(1)[0]).unwrap(), content);
         filled
@@ -49,6 +52,30 @@ impl Filled {
             .map(|query| (&self.key, query))
             .collect();
         self.database.answer_batch(&batch).unwrap()
+    }
+
+    /// Rewrites a slot. The stride visits slots all over memory, as hashed names do.
+    fn write(&self, count: u64) {
+        let slot = count * 7919 % u64::from(self.database.shape().slots());
+        self.database.write(slot as u32, &[0x5a; FULL]).unwrap();
+    }
+
+    /// Runs `work` beside so many writes a second.
+    fn under_writes(&self, rate: u64, work: impl FnOnce()) {
+        let (done, start) = (AtomicBool::new(false), Instant::now());
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut written = 0;
+                while !done.load(Ordering::Relaxed) {
+                    let due = start.elapsed().as_millis() as u64 * rate / 1000;
+                    (written..due).for_each(|count| self.write(count));
+                    written = due;
+                    std::thread::sleep(Duration::from_millis(2));
+                }
+            });
+            work();
+            done.store(true, Ordering::Relaxed);
+        });
     }
 }
 
@@ -207,41 +234,69 @@ fn stage(criterion: &mut Criterion) {
 fn write(criterion: &mut Criterion) {
     let mut group = group(criterion, "write");
     for mib in SIZES {
-        let (filled, content) = (full(mib), [0x5a; FULL]);
-        // A stride that visits slots all over memory, as hashed names do.
-        let slot = |count: u64| (count * 7919 % u64::from(shape(mib).slots())) as u32;
+        let filled = full(mib);
         group.throughput(Throughput::Bytes(FULL as u64));
         group.bench_function(id(mib, "one_slot"), |bencher| {
-            let (database, mut slots) = (&filled.database, (0..).map(slot));
+            let (filled, mut counts) = (&*filled, 0..);
             bencher.iter(|| {
-                database.write(slots.next().unwrap(), &content).unwrap();
-                database.flush();
+                filled.write(counts.next().unwrap());
+                filled.database.flush();
             });
         });
         group.throughput(Throughput::Bytes(mib << 20));
         for rate in [0, 5000] {
-            group.bench_function(
-                id(mib, format!("answer_under_{rate}_a_second")),
-                |bencher| {
-                    let (filled, done, start) = (&*filled, AtomicBool::new(false), Instant::now());
-                    std::thread::scope(|scope| {
-                        scope.spawn(|| {
-                            let mut written = 0;
-                            while !done.load(Ordering::Relaxed) {
-                                let due = start.elapsed().as_millis() as u64 * rate / 1000;
-                                (written..due).for_each(|count| {
-                                    filled.database.write(slot(count), &content).unwrap()
-                                });
-                                written = due;
-                                std::thread::sleep(Duration::from_millis(2));
-                            }
-                        });
-                        bencher.iter(|| filled.answer(1));
-                        done.store(true, Ordering::Relaxed);
-                    });
-                },
-            );
+            let id = id(mib, format!("answer_under_{rate}_a_second"));
+            group.bench_function(id, |bencher| {
+                filled.under_writes(rate, || bencher.iter(|| filled.answer(1)));
+            });
         }
+    }
+}
+
+/// The processor, and with `--features gpu` the best other device, at each size that it holds.
+fn engines(criterion: &mut Criterion) {
+    for mib in [4, 64, 512] {
+        engine(criterion, "cpu", mib, full(mib));
+    }
+    #[cfg(feature = "gpu")]
+    for mib in [4, 64, 512, 4 << 10, 16 << 10] {
+        let device = pdns_gpu::Device::find(pdns_gpu::Wanted::Any).unwrap();
+        let fill = || Filled::on(device.database(shape(mib), 0).unwrap(), FULL);
+        if device.holds(shape(mib)) {
+            engine(criterion, "gpu", mib, LazyCell::new(fill));
+        }
+    }
+}
+
+/// A lone query, a bare read of the matrix, and the time for each query of a full batch.
+fn engine(
+    criterion: &mut Criterion,
+    name: &str,
+    mib: u64,
+    filled: LazyCell<Filled, impl FnOnce() -> Filled>,
+) {
+    let mut group = group(criterion, &format!("engine_{name}"));
+    group.throughput(Throughput::Bytes(mib << 20));
+    group.bench_function(id(mib, "alone"), |bencher| {
+        let filled = &*filled;
+        bencher.iter(|| filled.answer(1));
+    });
+    group.bench_function(id(mib, "memory_wall"), |bencher| {
+        bencher.iter_custom(|runs| (0..runs).map(|_| filled.database.memory_wall()).sum());
+    });
+    for rate in [0, 50_000] {
+        let id = id(mib, format!("batched_under_{rate}_a_second"));
+        group.bench_function(id, |bencher| {
+            let count = filled.queries.len();
+            let each = |_| {
+                let start = Instant::now();
+                filled.answer(count);
+                start.elapsed() / count as u32
+            };
+            filled.under_writes(rate, || {
+                bencher.iter_custom(|runs| (0..runs).map(each).sum())
+            });
+        });
     }
 }
 
@@ -264,6 +319,6 @@ fn client(criterion: &mut Criterion) {
 }
 
 criterion_group!(
-    benches, cache_size, builds, batch, stock, idle, stage, write, client
+    benches, cache_size, builds, batch, stock, idle, stage, write, engines, client
 );
 criterion_main!(benches);

@@ -28,6 +28,15 @@ pub fn build(programs: &[&str]) -> Result<()> {
     built(programs, &[]).map(drop)
 }
 
+/// For a test, before it runs any program: its `pdns-server` has the feature `gpu`.
+pub fn build_with_gpu() -> Result<()> {
+    built(
+        &PROGRAMS,
+        &["--quiet", "--workspace", "--features=pdns-server/gpu"],
+    )
+    .map(drop)
+}
+
 fn built(programs: &[&str], flags: &[&str]) -> Result<&'static PathBuf> {
     let folder = FOLDER.get_or_init(|| cargo(programs, flags).map_err(|it| format!("{it:#}")));
     folder.as_ref().map_err(|error| anyhow!("{error}"))

@@ -167,6 +167,11 @@ impl Cache {
         self.database.max_batch()
     }
 
+    /// Fails once the engine's [hardware has](Database::check), after which it answers nothing.
+    pub fn check_engine(&self) -> Result<(), Error> {
+        Ok(self.database.check()?)
+    }
+
     /// The size of every [`Reader::public_key`](crate::Reader::public_key).
     pub fn key_bytes(&self) -> usize {
         KeyUpload::HEADER_BYTES + self.shape().key_bytes()

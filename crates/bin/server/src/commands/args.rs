@@ -10,6 +10,7 @@ use pdns_lists::ranking::Preset;
 use pdns_pir::Kernel;
 use pdns_wire::{Entry, Manifest};
 
+use super::engine::{self, Engine};
 use super::{crawl, entry, fit, invite, setup};
 
 /// Names the program's folder in the user's state folder.
@@ -88,6 +89,10 @@ pub(crate) struct CacheFlags {
     /// How much the slots hold, at least; auto is what the names need. Memory is about six times this
     #[arg(long, value_name = "SIZE|auto", default_value = "auto", value_parser = size_or_auto)]
     pub(crate) cache_size: Size,
+
+    /// What answers queries; auto takes a graphics card if there is one and the build has the feature
+    #[arg(long, default_value = "auto", ignore_case = true, value_parser = engine::parser())]
+    pub(crate) engine: Engine,
 
     /// Threads that answer queries [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
@@ -253,11 +258,15 @@ pub(crate) struct BenchArgs {
     #[arg(long, value_name = "SIZE", value_parser = cache_size)]
     pub(crate) cache_size: Option<u64>,
 
+    /// What to measure; auto is what the server would take, or with --threads or --kernel the processor
+    #[arg(long, default_value = "auto", ignore_case = true, value_parser = engine::parser())]
+    pub(crate) engine: Engine,
+
     /// Threads that answer queries [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub(crate) threads: Option<u16>,
 
-    /// Queries that wait together [default: 8 for the table's rate, or with --json 1]
+    /// Queries that wait together [default: a full batch for the table's rate, or with --json 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=64))]
     pub(crate) batch: Option<u8>,
 

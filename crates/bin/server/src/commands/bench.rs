@@ -2,23 +2,27 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use pdns_pir::{Client, Database, Kernel, PublicKey, Query, Shape, Stages};
 use pdns_wire::{AnswerMessage, KeyUpload, QueryMessage};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde::Serialize;
 
 use super::args::BenchArgs;
+use super::engine::Engine;
 
 /// The sizes of the table, in MiB. The largest takes 2 GiB of memory.
 const SIZES: [u64; 5] = [4, 16, 64, 256, 512];
 /// Each figure is the median of at least this many batches, and of this much time.
 const LEAST_BATCHES: usize = 15;
 const LEAST_TIME: Duration = Duration::from_secs(4);
+/// A card keeps the keys of the most queries that may wait.
+const KEY_MEMORY: u64 = 384 << 20;
 
 #[derive(Serialize)]
 struct Figures {
     protocol: u8,
+    /// The processor's kernel, or the card's name.
     kernel: String,
     threads: usize,
     batch: usize,
@@ -87,9 +91,13 @@ struct Lap {
 fn full(args: &BenchArgs, size: u64) -> Result<Database> {
     let shape = Shape::for_capacity(size)?;
     let builder = Database::builder(shape).threads(args.threads.unwrap_or(0).into());
-    let database = builder
-        .kernel(args.kernel.unwrap_or_else(Kernel::best))
-        .build()?;
+    let builder = builder.kernel(args.kernel.unwrap_or_else(Kernel::best));
+    let engine = match (args.engine, args.kernel.is_some() || args.threads.is_some()) {
+        (Engine::Gpu, true) => bail!("--threads and --kernel are for --engine cpu"),
+        (_, true) => Engine::Cpu,
+        (asked, false) => asked,
+    };
+    let database = engine.database(shape, builder, KEY_MEMORY)?;
     database.write_all(&Vec::from_iter(0..shape.slots()), |slot| {
         content(shape, slot)
     })?;

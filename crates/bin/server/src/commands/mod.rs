@@ -5,6 +5,7 @@ mod bench;
 mod control;
 mod crawl;
 mod doctor;
+mod engine;
 mod entry;
 mod examine;
 mod fit;

@@ -237,6 +237,10 @@ impl Holdings {
         self.cache.layout()
     }
 
+    pub(crate) fn check_engine(&self) -> Result<(), Error> {
+        self.cache.check_engine()
+    }
+
     pub(crate) fn boot(&self) -> BootId {
         self.cache.boot()
     }

@@ -1,5 +1,6 @@
 //! Joins the rooms, and starts their lasting work: each file for one room.
 
+mod card;
 mod reload;
 mod replicas;
 mod serve;
@@ -80,10 +81,12 @@ async fn start(args: &Args, mut settings: Settings, daemon: &Daemon, again: &Aga
     let lists = sources::read(args, &mut settings, &state, &opened.identity, daemon).await?;
     let zones = std::mem::take(&mut settings.zones);
     let mut sizing = size::Sizing::new(args, &state, lists.len(), zones.len());
-    let restored = block_in_place(|| opened.restore(args, zones, &mut sizing, daemon))?;
+    let engine = card::engine(args.cache.engine, &state);
+    let restored = block_in_place(|| opened.restore(args, engine, zones, &mut sizing, daemon))?;
     let sources = sources::start(args, &settings, &state, lists, &restored, daemon)?;
     serve::start(args, settings, &state, &restored, sources, daemon).await?;
     sizing.follow(&restored, daemon, again.clone());
+    card::watch(restored.holdings.clone(), state, daemon, again.clone());
     restored.keep(daemon, again.clone());
     Ok(())
 }

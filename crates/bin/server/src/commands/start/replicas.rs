@@ -9,12 +9,13 @@ use anyhow::{Context, Result};
 use hickory_proto::rr::Name;
 use pdns_cache::{Cache, Identity};
 use pdns_daemon::{Daemon, StateDir};
+use pdns_pir::Database;
 use tokio::task::block_in_place;
 
 use super::Again;
 use super::size::Sizing;
 use crate::clock::now;
-use crate::commands::args::Args;
+use crate::commands::{args::Args, engine::Engine};
 use crate::holdings::Holdings;
 use crate::metrics::Metrics;
 use crate::replicas::keyring::{Keyring, Shelf};
@@ -68,6 +69,7 @@ impl Opened {
     pub(super) fn restore(
         self,
         args: &Args,
+        engine: Engine,
         zones: Zones,
         sizing: &mut Sizing,
         daemon: &Daemon,
@@ -84,10 +86,13 @@ impl Opened {
             let cache = Cache::builder(sizing.size)
                 .identity(identity.clone())
                 .key_memory(args.clients.key_memory.try_into()?)
-                .threads(args.cache.threads.unwrap_or(0).into())
-                .pinned(!args.cache.unpinned)
-                .build()
-                .context("cannot make the cache (--cache-size)")?;
+                .build_on(|shape| {
+                    let processor = Database::builder(shape)
+                        .threads(args.cache.threads.unwrap_or(0).into())
+                        .pinned(!args.cache.unpinned);
+                    engine.database(shape, processor, args.clients.key_memory)
+                })
+                .context("cannot make the cache (--cache-size, --engine)")?;
             let metrics =
                 metrics.get_or_insert_with(|| Arc::new(Metrics::new(daemon, cache.max_batch())));
             let holdings = Holdings::new(cache, metrics.clone(), cluster.is_some());

@@ -1,0 +1,104 @@
+//! The suite of every engine on each backend, and what is particular to a card.
+
+use std::sync::LazyLock;
+
+use cubecl::cuda::CudaRuntime;
+use cubecl::wgpu::{WgpuDevice, WgpuRuntime};
+use pdns_pir::Database;
+use pdns_pir::suite::{User, content};
+
+use super::*;
+use crate::Wanted;
+use crate::device::{cuda, vulkan};
+
+fn on<R: Runtime>(card: &Card<R>) -> impl Fn(Shape) -> Gpu<R> {
+    |shape| Gpu::new(card, card.plan(shape, 0).unwrap()).unwrap()
+}
+
+/// It folds the first eight columns. Then each further bit chooses the result over an older column.
+fn deepest<R: Runtime>(gpu: &Gpu<R>, key: &dyn UnpackedKey, query: &Query) -> Packed {
+    let asked = downcast(&[(key, query)]).unwrap();
+    let work = || {
+        let mut rack = gpu.rack.lock();
+        let batch = gpu.expand(&mut rack, &asked);
+        let mut level = gpu.fold.gather(&batch, &gpu.expansion, &gpu.matrix, 0);
+        level.columns = 8;
+        for bit in 0..gpu.plan.shape.parameters().column_bits as usize {
+            let mut next = gpu.fold.scratch(bit, level.columns / 2);
+            next.first = usize::from(next.columns == 1);
+            level.halve(&batch, &gpu.expansion, bit, next);
+            (next.first, next.columns) = (0, next.columns.max(2));
+            level = next;
+        }
+        level.first = 1;
+        gpu.fold.pack(&batch, level)
+    };
+    gpu.card.run(work).unwrap()[0]
+}
+
+/// Vulkan's best device, which in CI is the software one.
+static VULKAN: LazyLock<Card<WgpuRuntime>> = LazyLock::new(|| vulkan::open(Wanted::Any).unwrap());
+
+mod on_vulkan {
+    use super::*;
+
+    pdns_pir::test_engine!(on(&VULKAN), deepest);
+}
+
+/// `cargo test -p pdns-gpu -- --ignored` runs these, on a machine with such a card.
+mod on_cuda {
+    use super::*;
+
+    static CUDA: LazyLock<Card<CudaRuntime>> = LazyLock::new(|| cuda::open().unwrap());
+
+    pdns_pir::test_engine!(on(&CUDA), deepest, #[ignore = "it needs an NVIDIA card"]);
+}
+
+#[test]
+fn slabs_fold_alone_and_together_and_keys_make_room_for_each_other() {
+    let shape = Shape::new("spiral-6x7", 60 * 64).unwrap();
+    let plan = Plan {
+        shape,
+        batch: 3,
+        slab_words: 8,
+        keys: 3,
+    };
+    assert_eq!([1, 2, 3].map(|queries| plan.early_bits(queries)), [0, 1, 2]);
+    let database = Database::on(Gpu::new(&VULKAN, plan).unwrap());
+    let slots = [23, 24, 60 * 9 + 47, 60 * 63 + 48, 60 * 64 - 1];
+    database
+        .write_all(&slots, |slot| content(shape, slot))
+        .unwrap();
+    let users = slots.map(|slot| (slot, User::new(shape)));
+    for users in [&users[..3], &users[3..], &users[..1]] {
+        let queries = Vec::from_iter(users.iter().map(|(slot, user)| user.query(*slot)));
+        let batch = Vec::from_iter(users.iter().map(|(_, user)| &user.key).zip(&queries));
+        for ((slot, user), answer) in users.iter().zip(database.answer_batch(&batch).unwrap()) {
+            assert!(
+                user.client.extract(&answer).unwrap() == content(shape, *slot),
+                "{slot}"
+            );
+        }
+    }
+}
+
+/// A second way to name the device opens it anew, so that it can be spoiled.
+#[test]
+fn a_lost_device_refuses_every_answer_and_write() {
+    let (card, device) = vulkan::start(&WgpuDevice::DefaultDevice);
+    let shape = Shape::for_capacity(1).unwrap();
+    let (database, user) = (Database::on(on(&card)(shape)), User::new(shape));
+    database.write(1, b"one").unwrap();
+    assert_eq!(user.read(&database, 1), b"one");
+
+    database.check().unwrap();
+    device.destroy();
+    let refusal = database.answer(&user.key, &user.query(1)).unwrap_err();
+    assert!(
+        refusal.to_string().contains("through Vulkan has failed: "),
+        "{refusal}"
+    );
+    assert!(database.write_all(&[1], |_| b"two".into()).is_err());
+    assert!(database.check().is_err());
+    assert!(matches!(card.plan(shape, 0), Err(Fault::Broken { .. })));
+}
