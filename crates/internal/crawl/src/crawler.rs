@@ -1,4 +1,13 @@
 //! Takes each site of a list through a browser of its own, so that no site can spoil another.
+//!
+//! | trouble | result |
+//! |---|---|
+//! | A page hangs, or never stops loading. | The hosts that it has used so far count. |
+//! | A site does not resolve, or never answers. | The crawl warns, and the site gives no hosts. |
+//! | The browser crashes. | The site is tried once more, and then the hosts so far count. |
+//! | The browser does not start, or no site loads. | The crawl ends with an error and exit status 1. |
+//! | The crawl gets SIGINT or SIGTERM. | The browsers are killed and their profiles removed. No ranking is printed, and the exit status is 1. |
+//! | The crawl gets SIGKILL. | The browsers end, but their profiles stay in the temporary folder as `pdns-crawl-*`. |
 
 use std::io;
 use std::time::Duration;

@@ -1,4 +1,12 @@
 //! Why an update is not made.
+//!
+//! | reply to an update | cause |
+//! |---|---|
+//! | REFUSED | The update is unsigned, uses TSIG, or writes a name beyond its key's `names`. Or it exceeds a limit, touches a DNSSEC record other than DS, or puts NS or DNAME at a wildcard |
+//! | NOTAUTH | The key is unknown, the signature is wrong or out of date, or the update is for another zone |
+//! | NOTZONE, FORMERR | A name is outside the zone, or a record is malformed |
+//! | NXDOMAIN, YXDOMAIN, NXRRSET, YXRRSET | A prerequisite failed |
+//! | SERVFAIL | The replica is starting or overloaded, or there was no quorum for 20 seconds. The update may still be made until its signature expires |
 
 use hickory_proto::op::ResponseCode;
 use serde::{Deserialize, Serialize};

@@ -1,5 +1,17 @@
 //! What the numbers in a list mean: ranks, of which the least is best, or counts and scores, of which
 //! the greatest is.
+//!
+//! The first row that applies decides.
+//!
+//! | if the numbers | they are taken for |
+//! |---|---|
+//! | stand under the heading `rank` or `position` | ranks, unless they are fractions in falling order |
+//! | stand under `score`, `count`, `hits`, `queries`, `visits` or the like, or have fractions | scores |
+//! | go up by one | ranks |
+//! | are aligned as `uniq -c` prints them | counts |
+//! | never fall | ranks |
+//! | never rise | counts, unless they run from *n* down to 1 in a table's first column |
+//! | are in no order | ranks; unless they are the numbers 1 to *n*, the log asks for a header |
 
 /// How a row's number is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
