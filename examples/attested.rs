@@ -62,6 +62,10 @@ async fn ask(proxy: &Program, arguments: &[&str]) -> Result<bool> {
 
 #[tokio::main]
 async fn main() -> Result<()> {
+    pdns_testbed::until_signal(walk()).await
+}
+
+async fn walk() -> Result<()> {
     #[cfg(not(test))]
     pdns_testbed::build(&["pdns-attested", "pdns-server", "pdns-proxy"])?;
     let tree = Plan::new()

@@ -66,6 +66,10 @@ impl Demo {
 
 #[tokio::main]
 async fn main() -> Result<()> {
+    pdns_testbed::until_signal(walk()).await
+}
+
+async fn walk() -> Result<()> {
     pdns_testbed::build(&["pdns-server", "pdns-proxy", "pdns-auth"])?;
     println!("Starting a DNS tree, pdns-server, pdns-auth and two users' pdns-proxy…");
     let mut tree = Plan::new()
@@ -128,5 +132,5 @@ async fn main() -> Result<()> {
     if std::env::args().any(|argument| argument == "--exit") {
         return Ok(());
     }
-    Ok(tokio::signal::ctrl_c().await?)
+    std::future::pending().await
 }

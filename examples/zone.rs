@@ -31,6 +31,10 @@ fn show(command: &str, output: &str) {
 
 #[tokio::main]
 async fn main() -> Result<()> {
+    pdns_testbed::until_signal(walk()).await
+}
+
+async fn walk() -> Result<()> {
     #[cfg(not(test))]
     pdns_testbed::build(&["pdns-zone", "pdns-server", "pdns-auth", "pdns-proxy"])?;
     println!(

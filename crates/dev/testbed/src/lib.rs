@@ -43,7 +43,7 @@ pub use build::{PROGRAMS, binary, build, build_with_gpu};
 pub use certificate::Certificate;
 pub use memory::{Heard, Memory};
 pub use plan::{Plan, Zone};
-pub use program::{Launch, Program, eventually, free_address};
+pub use program::{Launch, Program, eventually, free_address, until_signal};
 pub use replicas::{Founding, Replicas};
 pub use signer::Key;
 pub use site::Site;

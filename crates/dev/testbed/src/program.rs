@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use pdns_https::Connection;
 use tempfile::TempDir;
 use tokio::net::TcpStream;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::build::binary;
 
@@ -43,6 +44,19 @@ fn probe_tcp(address: SocketAddr) -> std::io::Result<()> {
     let socket = tokio::net::TcpSocket::new_v4()?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)
+}
+
+/// Runs an example, and drops it at a signal to stop, so that the programs that it started end too.
+pub async fn until_signal(example: impl Future<Output = Result<()>>) -> Result<()> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    tokio::select! {
+        outcome = example => outcome,
+        _ = interrupt.recv() => Ok(()),
+        _ = terminate.recv() => Ok(()),
+        _ = hangup.recv() => Ok(()),
+    }
 }
 
 /// Polls until `probe` finds something. `what` completes "gave up waiting until".
