@@ -15,13 +15,16 @@ use tun_rs::{DeviceBuilder, SyncDevice};
 use crate::capture::{Packet, Role, WEB_HOST, ends};
 use crate::host::{Host, namespace, shell};
 
+/// From a user to a resolver or a relay, and nothing is nearer.
+pub(crate) const USER_ROUND_TRIP: Duration = Duration::from_millis(22);
+
 fn round_trip(ends: [Role; 2]) -> Duration {
-    Duration::from_millis(match ends {
-        _ if ends.contains(&Role::Authority) || ends.contains(&Role::Tld) => 30,
-        _ if ends.contains(&Role::Web) => 30,
-        _ if ends.contains(&Role::User) => 22,
-        _ => 35,
-    })
+    let is_far = |role| matches!(role, Role::Authority | Role::Tld | Role::Web);
+    match ends {
+        _ if ends.into_iter().any(is_far) => Duration::from_millis(30),
+        _ if ends.contains(&Role::User) => USER_ROUND_TRIP,
+        _ => Duration::from_millis(35),
+    }
 }
 
 /// A user's link, in bits a second.

@@ -175,11 +175,11 @@ impl Stage {
         };
 
         let (began, at_start) = (Instant::now(), renewed().await);
-        let idle = time_lookups(&client, names, &due, async || Ok(began.elapsed() < IDLE)).await?;
+        let idle = time_lookups(&client, names, &[], async || Ok(began.elapsed() < IDLE)).await?;
         std::fs::write(server.path("names"), model::list(names - 1))?;
         server.hang_up()?;
         let reloads = async || Ok(server.metric("pdns_tried_names").await? != f64::from(names - 1));
-        let reloading = time_lookups(&client, names, &due, reloads).await?;
+        let reloading = time_lookups(&client, names, &[], reloads).await?;
         let [tenth, most] = [0.1, 0.8].map(|share| at_start + share * due.len() as f64);
         ensure!(
             renewed().await < tenth,

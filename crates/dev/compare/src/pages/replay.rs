@@ -19,6 +19,7 @@ use super::world::World;
 use crate::capture::{Packet, Role};
 use crate::contender::{Client, Contender};
 use crate::host::at_once;
+use crate::network::USER_ROUND_TRIP;
 use crate::relays::Relays;
 use crate::report::progress_bar;
 use crate::statistics::millis;
@@ -41,7 +42,10 @@ pub(super) struct Visit {
 /// The most that any party could read of a name.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Fate {
-    Unseen,
+    /// Nobody read it, and its answer came sooner than any packet could have.
+    Hot,
+    /// Nobody read it.
+    Pir,
     /// A server read it, but not the user's address.
     Relayed,
     /// A resolver read both.
@@ -82,8 +86,8 @@ pub(super) fn run(
     })
 }
 
-/// A page's wait, and the user's packets meanwhile.
-type Trace = (f64, Vec<Packet>);
+/// The lookup of each of a page's names, and the user's packets meanwhile.
+type Trace = (Vec<Range<Instant>>, Vec<Packet>);
 
 fn visit(world: &World, contender: &Contender, page: &Page) -> Result<Trace> {
     world.prepare(contender)?;
@@ -104,7 +108,7 @@ fn visit(world: &World, contender: &Contender, page: &Page) -> Result<Trace> {
     })?;
     std::thread::sleep(SETTLE);
     let packets = network.take_packets_of(&contender.user);
-    Ok((millis(covered(lookups)), packets))
+    Ok((lookups, packets))
 }
 
 /// From the questions to the last of their answers, which are checked.
@@ -141,20 +145,21 @@ fn conclude(contender: &Contender, visits: Vec<(Trace, Page)>) -> Result<Vec<Vis
     let relayed = asked_by(&relayed, Ipv4Addr::LOCALHOST);
     let log = resolver.log()?;
     let logged = asked_by(&log, contender.user.address());
-    let conclude = |((wait_millis, packets), page): (Trace, Page)| {
+    let conclude = |((lookups, packets), page): (Trace, Page)| {
         let sent = || packets.iter().filter(|packet| packet.to_role != Role::User);
-        let fate = |name| match name {
+        let fate = |(name, lookup): (_, &Range<Instant>)| match name {
             _ if sent().any(|packet| packet.reveals(name)) => Fate::Clear,
             _ if logged.contains(name) => Fate::WithAddress,
             _ if resolver.peer.is_some() || relayed.contains(name) => Fate::Relayed,
-            _ => Fate::Unseen,
+            _ if lookup.end - lookup.start < USER_ROUND_TRIP => Fate::Hot,
+            _ => Fate::Pir,
         };
-        let fates = Vec::from_iter(page.names().map(fate));
+        let fates = Vec::from_iter(page.names().zip(&lookups).map(fate));
         let (label, has_leaked) = (&contender.label, fates.contains(&Fate::Clear));
         ensure!(!has_leaked, "{label} sent a name in clear text");
         let bytes = packets.iter().map(|packet| packet.bytes.len()).sum();
         Ok(Visit {
-            wait_millis,
+            wait_millis: millis(covered(lookups)),
             bytes,
             fates,
         })

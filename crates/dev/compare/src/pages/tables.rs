@@ -19,7 +19,7 @@ pub(super) fn replay(rows: &[Row]) -> Table {
         [0.5, 0.9].map(|share| quantile(&millis, share))
     };
     let mut table = Table::new(
-        "for a page | median wait, ms | over DoH's | 90th percentile, ms | over DoH's | queries | kB | names seen by nobody | relayed | with your address | in clear text | pages seen by nobody",
+        "for a page | median wait, ms | over DoH's | 90th percentile, ms | over DoH's | queries | kB | names seen by nobody: hot | by PIR | relayed | with your address | in clear text | pages seen by nobody",
     );
     for row in rows {
         let ([median, high], base) = (waits(row), waits(&rows[0]));
@@ -29,8 +29,14 @@ pub(super) fn replay(rows: &[Row]) -> Table {
         let share = |fate| {
             100.0 * fates().filter(|&&it| it == fate).count() as f64 / fates().count() as f64
         };
-        let shares = [Fate::Unseen, Fate::Relayed, Fate::WithAddress, Fate::Clear]
-            .map(|it| format!("{:.0}%", share(it)));
+        let shares = [
+            Fate::Hot,
+            Fate::Pir,
+            Fate::Relayed,
+            Fate::WithAddress,
+            Fate::Clear,
+        ]
+        .map(|it| format!("{:.1}%", share(it)));
         table.row(format!(
             "{} | {median:.0} | {:.2}× | {high:.0} | {:.2}× | {:.1} | {:.0} | {} | {:.0}%",
             row.label,
@@ -39,7 +45,13 @@ pub(super) fn replay(rows: &[Row]) -> Table {
             row.queries / pages,
             sum(|visit| visit.bytes) / pages / 1e3,
             shares.join(" | "),
-            100.0 * sum(|visit| visit.fates.iter().all(|&it| it == Fate::Unseen).into()) / pages,
+            100.0
+                * sum(|visit| visit
+                    .fates
+                    .iter()
+                    .all(|it| matches!(it, Fate::Hot | Fate::Pir))
+                    .into())
+                / pages,
         ));
     }
     table
