@@ -102,13 +102,14 @@ impl Queue {
     }
 
     pub(crate) fn remove(&mut self, digest: &Digest) -> bool {
-        let Some((index, span)) = self.find(digest) else {
-            return false;
-        };
+        let found = self.find(digest);
+        found.map(|(index, span)| self.cut(index, span)).is_some()
+    }
+
+    fn cut(&mut self, index: usize, span: Range<usize>) {
         self.used -= usize::from(self.marks.remove(index).room);
         self.tags.remove(index);
         self.bytes.drain(span);
-        true
     }
 
     /// Adds or replaces `entry`, and returns what it evicted. A refusal changes nothing.
@@ -135,19 +136,23 @@ impl Queue {
             expires,
         };
         self.used += room;
+        // Most renewals keep the length, and then no other entry moves.
+        let is_in_place = old
+            .as_ref()
+            .is_some_and(|(_, span)| span.len() == bytes.len());
         match old {
-            // Most renewals keep the length, and then no other entry moves.
-            Some((index, span)) if span.len() == bytes.len() => {
+            Some((index, span)) if is_in_place => {
                 self.used -= usize::from(std::mem::replace(&mut self.marks[index], mark).room);
                 self.bytes[span].copy_from_slice(bytes);
             }
-            _ => {
-                self.remove(&digest);
-                self.push(&digest, mark, bytes);
-            }
+            Some((index, span)) => self.cut(index, span),
+            None => {}
         }
         for gone in &evicted {
             self.remove(gone);
+        }
+        if !is_in_place {
+            self.push(&digest, mark, bytes);
         }
         Ok(evicted)
     }
