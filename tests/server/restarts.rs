@@ -99,7 +99,7 @@ async fn a_store_that_cannot_be_written_does_not_stop_answers() {
     assert!(entry_command(&server, "inspect", "a.shop.plain").await.0);
 }
 
-/// The fixture was written by release 0.1.0, and must be read by every later one.
+/// The fixture was written by release 1, and must be read by every later one.
 #[tokio::test]
 async fn the_first_releases_store_is_still_read() {
     let world = World::new();

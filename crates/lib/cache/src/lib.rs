@@ -36,18 +36,27 @@
 //!
 //! Making a key and answering a query each take milliseconds or more of processor time: keep them
 //! off an async runtime's threads.
+//!
+//! Without the default feature `server`, only the [`Reader`]'s side is built.
 
+#[cfg(feature = "server")]
 mod cache;
 mod error;
+#[cfg(feature = "server")]
 mod identity;
+#[cfg(feature = "server")]
 mod keys;
+#[cfg(feature = "server")]
 mod queue;
 mod reader;
 
-pub use cache::{Accepted, Builder, Cache, Usage};
 pub use error::Error;
-pub use identity::Identity;
-pub use keys::{Claim, KeyTable};
 pub use pdns_wire::{self as wire, Entry, Layout, Shortcut, Timestamp};
-pub use queue::Standing;
 pub use reader::{Hit, Lookup, Pending, Reader, Reading};
+#[cfg(feature = "server")]
+pub use {
+    cache::{Accepted, Builder, Cache, Usage},
+    identity::Identity,
+    keys::{Claim, KeyTable},
+    queue::Standing,
+};

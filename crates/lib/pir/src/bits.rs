@@ -28,6 +28,11 @@ pub(crate) fn read(bytes: &[u8], width: u32, index: usize) -> u64 {
     (u64::from_le_bytes(*word) >> (bit - 8 * start)) & ((1 << width) - 1)
 }
 
+/// The low `bits` bits of `index` in reverse order.
+pub(crate) fn reverse(index: usize, bits: u32) -> usize {
+    index.reverse_bits().unbounded_shr(usize::BITS - bits)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -36,38 +36,60 @@
 //! them all. [`Database::answer_batch`] shares that read between queries. A slot is two planes
 //! of 2.75 KiB, and a plane that no slot reaches is neither stored nor read: do not pad slots.
 //!
+//! # Features
+//!
+//! Without the default feature `server`, only [`Client`], [`Shape`] and [`Error`] are built.
+//!
 //! [Spiral]: https://eprint.iacr.org/2022/368
+#![cfg_attr(
+    not(feature = "server"),
+    allow(
+        dead_code,
+        unreachable_pub,
+        reason = "each format keeps its two sides together"
+    )
+)]
 
 #[cfg(target_endian = "big")]
 compile_error!("masks are drawn in the machine's byte order, so it must be little-endian");
 
+#[cfg(feature = "server")]
 mod answer;
 mod bits;
 mod client;
+#[cfg(feature = "server")]
 mod cpu;
+#[cfg(feature = "server")]
 mod database;
+#[cfg(feature = "server")]
 pub mod engine;
 mod error;
+#[cfg(feature = "server")]
 mod kernel;
+#[cfg(feature = "server")]
 mod key;
 #[cfg(test)]
 mod oracle;
 mod params;
 mod plaintext;
+#[cfg(feature = "server")]
 mod query;
+#[cfg(feature = "server")]
 mod ring;
 mod seeded;
 mod shape;
 #[cfg(feature = "suite")]
 pub mod suite;
+#[cfg(feature = "server")]
 mod torus;
 
-pub use client::Client;
-pub use cpu::Cpu;
-pub use database::{Database, DatabaseBuilder};
-pub use engine::Stages;
-pub use error::Error;
-pub use kernel::Kernel;
-pub use key::PublicKey;
-pub use query::Query;
-pub use shape::Shape;
+pub use self::{client::Client, error::Error, shape::Shape};
+#[cfg(feature = "server")]
+pub use self::{
+    cpu::Cpu,
+    database::{Database, DatabaseBuilder},
+    engine::Stages,
+    kernel::Kernel,
+    key::PublicKey,
+    query::Query,
+};

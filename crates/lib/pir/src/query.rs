@@ -4,7 +4,6 @@ use crate::{
     Error, Shape, bits,
     error::expect_length,
     params::{DEGREE, MODULUS, MODULUS_BITS, ParameterSet, THIN_BITS, THIN_ROUNDS},
-    ring::reverse,
     seeded::{self, Seed},
 };
 
@@ -39,7 +38,7 @@ impl Query {
         // The other coefficients decrypt to anything at all, and expansion cancels them.
         let mut body = vec![0; DEGREE];
         for (at, &value) in self.values.iter().enumerate() {
-            body[reverse(at, THIN_ROUNDS as u32)] = value;
+            body[bits::reverse(at, THIN_ROUNDS as u32)] = value;
         }
         [seeded::mask(&self.seed, 0), body]
     }

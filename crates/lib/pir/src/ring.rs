@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::params::DEGREE;
+use crate::{bits::reverse, params::DEGREE};
 
 /// Residues in one cache line, and in one vector of every kernel.
 pub(crate) const LANES: usize = 16;
@@ -133,9 +133,4 @@ pub fn power(base: i64, exponent: i64, modulus: i64) -> i64 {
             _ => square,
         }
     })
-}
-
-/// The low `bits` bits of `index` in reverse order.
-pub(crate) fn reverse(index: usize, bits: u32) -> usize {
-    index.reverse_bits().unbounded_shr(usize::BITS - bits)
 }

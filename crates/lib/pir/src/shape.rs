@@ -79,6 +79,7 @@ impl Shape {
     }
 
     /// For an [engine](crate::engine): the parameter set's numbers.
+    #[cfg(feature = "server")]
     pub fn parameters(&self) -> &'static ParameterSet {
         self.set
     }

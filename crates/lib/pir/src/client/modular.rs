@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use zeroize::{Zeroize, Zeroizing};
 
 use crate::{
+    bits::reverse,
     params::{DEGREE, MODULUS},
-    ring::reverse,
 };
 
 const Q: i64 = MODULUS as i64;

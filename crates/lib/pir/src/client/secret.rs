@@ -7,11 +7,11 @@ use super::{
 };
 use crate::{
     bits,
+    bits::reverse,
     params::{
         BODY_BITS, CONVERSION, DEGREE, MASK_BITS, MASK_BYTES, PACKING, PLAIN_BITS, PLANE_BYTES,
         PLANES, ParameterSet, THIN_ROUNDS, round_exponent,
     },
-    ring::reverse,
     seeded::{self, Seed},
 };
 
