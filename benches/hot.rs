@@ -28,9 +28,7 @@ const VERSIONS: u32 = 180;
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let mut filters = arguments.iter().filter(|it| !it.starts_with('-'));
-    if !arguments.contains(&"--bench".into()) || !filters.all(|it| "hot".contains(it.as_str())) {
+    if !pdns_testbed::start_bench("hot", &["pdns-server", "pdns-proxy"])? {
         return Ok(());
     }
     for (churn, odds) in [("no new addresses", 0.0), ("CDN-like churn", 0.25)] {

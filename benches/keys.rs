@@ -20,9 +20,7 @@ const HOST: &str = "pir.example";
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let mut filters = arguments.iter().filter(|it| !it.starts_with('-'));
-    if !arguments.contains(&"--bench".into()) || !filters.all(|it| "keys".contains(it.as_str())) {
+    if !pdns_testbed::start_bench("keys", &["pdns-server"])? {
         return Ok(());
     }
     let (tree, certificate) = (Plan::new().serve()?, Certificate::new(&[HOST])?);

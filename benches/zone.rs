@@ -113,6 +113,9 @@ fn summary(mut times: Vec<f64>) -> (f64, f64) {
 async fn main() -> Result<()> {
     let has = |wanted: &str| std::env::args().any(|argument| argument == wanted);
     let is_trial = !has("--bench");
+    if !is_trial {
+        pdns_testbed::build(&["pdns-zone"])?;
+    }
     let mut bench = Bench {
         is_trial,
         updates: if is_trial { 7 } else { 21 },

@@ -28,6 +28,16 @@ pub fn build(programs: &[&str]) -> Result<()> {
     built(programs, &[]).map(drop)
 }
 
+/// For a benchmark: whether `cargo bench` was asked for the one of that name. If so, it builds.
+pub fn start_bench(name: &str, programs: &[&str]) -> Result<bool> {
+    let arguments = Vec::from_iter(std::env::args().skip(1));
+    let mut filters = arguments.iter().filter(|it| !it.starts_with('-'));
+    if !arguments.contains(&"--bench".into()) || !filters.all(|it| name.contains(it.as_str())) {
+        return Ok(false);
+    }
+    build(programs).map(|()| true)
+}
+
 /// For a test, before it runs any program: its `pdns-server` has the feature `gpu`.
 pub fn build_with_gpu() -> Result<()> {
     built(

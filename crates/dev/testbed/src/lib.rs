@@ -39,7 +39,7 @@ mod tpm;
 mod tree;
 mod wiretap;
 
-pub use build::{PROGRAMS, binary, build, build_with_gpu};
+pub use build::{PROGRAMS, binary, build, build_with_gpu, start_bench};
 pub use certificate::Certificate;
 pub use memory::{Heard, Memory};
 pub use plan::{Plan, Zone};

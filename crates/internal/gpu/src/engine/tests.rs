@@ -1,5 +1,6 @@
 //! The suite of every engine on each backend, and what is particular to a card.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use cubecl::cuda::CudaRuntime;
@@ -36,6 +37,25 @@ fn deepest<R: Runtime>(gpu: &Gpu<R>, key: &dyn UnpackedKey, query: &Query) -> Pa
     gpu.card.run(work).unwrap()[0]
 }
 
+/// Each of `slots` has a user of its own, and each range of them asks together.
+fn assert_batches<R: Runtime>(gpu: Gpu<R>, slots: &[u32], batches: &[Range<usize>]) {
+    let (shape, database) = (gpu.shape(), Database::on(gpu));
+    database
+        .write_all(slots, |slot| content(shape, slot))
+        .unwrap();
+    let users = Vec::from_iter(slots.iter().map(|&slot| (slot, User::new(shape))));
+    for users in batches.iter().map(|batch| &users[batch.clone()]) {
+        let queries = Vec::from_iter(users.iter().map(|(slot, user)| user.query(*slot)));
+        let batch = Vec::from_iter(users.iter().map(|(_, user)| &user.key).zip(&queries));
+        for ((slot, user), answer) in users.iter().zip(database.answer_batch(&batch).unwrap()) {
+            assert!(
+                user.client.extract(&answer).unwrap() == content(shape, *slot),
+                "{slot}"
+            );
+        }
+    }
+}
+
 /// Vulkan's best device, which in CI is the software one.
 static VULKAN: LazyLock<Card<WgpuRuntime>> = LazyLock::new(|| vulkan::open(Wanted::Any).unwrap());
 
@@ -52,6 +72,14 @@ mod on_cuda {
     static CUDA: LazyLock<Card<CudaRuntime>> = LazyLock::new(|| cuda::open().unwrap());
 
     pdns_pir::test_engine!(on(&CUDA), deepest, #[ignore = "it needs an NVIDIA card"]);
+
+    #[test]
+    #[ignore = "it needs an NVIDIA card"]
+    fn slabs_of_the_full_size_read_back_alone_and_in_a_full_batch() {
+        let shape = Shape::for_capacity(600 << 20).unwrap();
+        let slots = Vec::from_iter((1..=32).map(|at| shape.slots() - at * 3467));
+        assert_batches(on(&CUDA)(shape), &slots, &[0..32, 0..1]);
+    }
 }
 
 #[test]
@@ -64,22 +92,9 @@ fn slabs_fold_alone_and_together_and_keys_make_room_for_each_other() {
         keys: 3,
     };
     assert_eq!([1, 2, 3].map(|queries| plan.early_bits(queries)), [0, 1, 2]);
-    let database = Database::on(Gpu::new(&VULKAN, plan).unwrap());
+    let gpu = Gpu::new(&VULKAN, plan).unwrap();
     let slots = [23, 24, 60 * 9 + 47, 60 * 63 + 48, 60 * 64 - 1];
-    database
-        .write_all(&slots, |slot| content(shape, slot))
-        .unwrap();
-    let users = slots.map(|slot| (slot, User::new(shape)));
-    for users in [&users[..3], &users[3..], &users[..1]] {
-        let queries = Vec::from_iter(users.iter().map(|(slot, user)| user.query(*slot)));
-        let batch = Vec::from_iter(users.iter().map(|(_, user)| &user.key).zip(&queries));
-        for ((slot, user), answer) in users.iter().zip(database.answer_batch(&batch).unwrap()) {
-            assert!(
-                user.client.extract(&answer).unwrap() == content(shape, *slot),
-                "{slot}"
-            );
-        }
-    }
+    assert_batches(gpu, &slots, &[0..3, 3..5, 0..1]);
 }
 
 /// A second way to name the device opens it anew, so that it can be spoiled.
