@@ -1,28 +1,12 @@
 //! What `dig` gets, from zones that NSD serves.
 
-use std::net::SocketAddr;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use pdns_testbed::{Zone, free_address};
 
-use crate::world::{World, look_up, plan, routed, run};
+use crate::world::{World, dig, look_up, plan, routed, run};
 use crate::{ONE, TWO};
-
-async fn dig(server: SocketAddr, arguments: &str) -> Result<String> {
-    let mut dig = Command::new("dig");
-    dig.args([
-        "-r",
-        "+time=30",
-        "-p",
-        &server.port().to_string(),
-        &format!("@{}", server.ip()),
-    ])
-    .args(arguments.split(' '));
-    let (succeeded, output) = run(dig).await?;
-    ensure!(succeeded, "dig {arguments}: {output}");
-    Ok(output)
-}
 
 #[tokio::test(flavor = "multi_thread")]
 async fn dig_gets_the_answer_over_every_transport() -> Result<()> {

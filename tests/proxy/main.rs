@@ -2,7 +2,6 @@
 
 mod answers;
 mod auto;
-mod browser;
 mod clock;
 mod commands;
 mod dashboard;

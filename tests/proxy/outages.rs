@@ -71,7 +71,7 @@ async fn a_silent_server_makes_a_loud_miss_that_is_still_told_of_when_it_is_back
     assert_eq!(proxy.log().matches("cannot use the resolver").count(), 1);
     let (_, status) = control(&proxy, &["status"]).await?;
     assert!(
-        status.contains("which cost 1 names; the last ended"),
+        status.contains("1 name left with your address, seen by the zone's server"),
         "{status}"
     );
     assert_eq!(proxy.metric("pdns_proxy_outage_names_total").await?, 1.0);

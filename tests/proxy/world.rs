@@ -1,6 +1,6 @@
 //! A tree, a server with a tap before it, and the ways to ask a proxy.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::process::Command;
 use std::time::Duration;
 
@@ -224,4 +224,20 @@ pub(crate) async fn ask_from(proxy: &Program, device: u8, host: &str) -> Result<
     let mut reply = vec![0; 4096];
     let length = timeout(Duration::from_secs(60), socket.recv(&mut reply)).await??;
     Ok(Message::from_vec(&reply[..length])?)
+}
+
+/// What `dig` prints. It must get a reply.
+pub(crate) async fn dig(server: SocketAddr, arguments: &str) -> Result<String> {
+    let mut dig = Command::new("dig");
+    dig.args([
+        "-r",
+        "+time=30",
+        "-p",
+        &server.port().to_string(),
+        &format!("@{}", server.ip()),
+    ])
+    .args(arguments.split(' '));
+    let (succeeded, output) = run(dig).await?;
+    ensure!(succeeded, "dig {arguments}: {output}");
+    Ok(output)
 }

@@ -1,9 +1,37 @@
-//! Who may ask.
+//! Who asks, and who may.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::num::NonZeroU64;
 
 use ipnet::IpNet;
 use pdns_recursor::is_public;
+
+/// The sender of a query.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Client {
+    /// In its canonical form.
+    pub(crate) address: IpAddr,
+    /// The device whose secret address the query came to, wherever it came from.
+    pub(crate) pass: Option<Pass>,
+}
+
+impl From<IpAddr> for Client {
+    fn from(address: IpAddr) -> Self {
+        let (address, pass) = (address.to_canonical(), None);
+        Self { address, pass }
+    }
+}
+
+/// Stands for a device's name where that would be too large, as in each record of the log.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Pass(pub(crate) NonZeroU64);
+
+impl Pass {
+    pub(crate) fn of(name: &str) -> Self {
+        Self(NonZeroU64::MIN | BuildHasherDefault::<DefaultHasher>::new().hash_one(name))
+    }
+}
 
 pub(crate) struct Clients {
     /// Each network and whether it is served: the longest prefix first, and of equals the refusal.

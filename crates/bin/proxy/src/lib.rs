@@ -6,7 +6,7 @@
 //! | room | its job |
 //! |---|---|
 //! | `commands` | turns flags and files into settings; no other room sees the command line |
-//! | `dashboard` | the web page |
+//! | `dashboard` | the web pages, and the devices' addresses for away from home |
 //! | `upkeep` | changes from outside a query: the user's, downloads, portal mode, and a new network |
 //! | `front` | who may ask, and the local cache |
 //! | `resolver` | the order: rules, forwarding, private path, miss, aliases |
@@ -18,6 +18,7 @@
 //!
 //! All of them speak of an `outcome`.
 
+mod archive;
 mod clients;
 mod clock;
 mod commands;
@@ -30,7 +31,10 @@ mod observe;
 mod outcome;
 mod private;
 mod resolver;
+mod roster;
 mod rules;
+mod secret;
+mod site;
 mod text;
 mod upkeep;
 
@@ -42,6 +46,12 @@ pub mod fuzz {
     /// A hosts file, a list, a device, the user's own rules and a pasted URL.
     pub fn lists(bytes: &[u8]) {
         crate::rules::fuzz(bytes);
+    }
+
+    /// The counts of the last days, and what a browser sends the dashboard.
+    pub fn household(bytes: &[u8]) {
+        crate::observe::fuzz(bytes);
+        crate::dashboard::fuzz(bytes);
     }
 
     /// A list of the directory of relays, with its signature.

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::Name;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use pdns_dns::text::{name_to_text, parse_name};
 use url::{Host, Url};
 
@@ -76,6 +78,14 @@ pub(crate) fn host_text(name: &Name) -> String {
     text
 }
 
+/// A host in Punycode, as it is written in its own script.
+pub(crate) fn international(host: &str) -> Option<String> {
+    let shown = host
+        .contains("xn--")
+        .then(|| url::quirks::domain_to_unicode(host));
+    shown.filter(|it| !it.is_ascii() && !it.contains(char::REPLACEMENT_CHARACTER))
+}
+
 pub(crate) fn code_text(code: ResponseCode) -> &'static str {
     match code {
         ResponseCode::NoError => "NOERROR",
@@ -91,6 +101,39 @@ pub(crate) fn roughly(time: Duration) -> String {
     let fits = |&(size, _): &(u64, _)| time.as_secs() >= 2 * size;
     let (size, unit) = units.into_iter().find(fits).unwrap_or((1, "second"));
     counted((time.as_secs() + size / 2) / size, unit)
+}
+
+/// A moment on this machine's clock, with its day unless that is today.
+pub(crate) fn clock(time: Timestamp) -> String {
+    clock_in(time, "%H:%M")
+}
+
+/// The same to the second.
+pub(crate) fn exact_clock(time: Timestamp) -> String {
+    clock_in(time, "%H:%M:%S")
+}
+
+fn clock_in(time: Timestamp, format: &str) -> String {
+    let [then, now] = [time, Timestamp::now()].map(|it| TimeZone::system().to_datetime(it));
+    match then.date() == now.date() {
+        true => then.strftime(format).to_string(),
+        false => format!("{} on {}", then.strftime(format), then.strftime("%-d %b")),
+    }
+}
+
+/// An error's message as a sentence, without the system's number for it.
+pub(crate) fn plainly(message: &str) -> String {
+    let mut parts = message.trim_end_matches('.').split(" (os error ");
+    let mut text = String::from(parts.next().unwrap_or_default());
+    text.extend(parts.map(|part| part.split_once(')').map_or(part, |(_, rest)| rest)));
+    // A name or a path keeps its case.
+    let first = text.split(' ').next().unwrap_or_default();
+    if first.bytes().all(|it| it.is_ascii_lowercase()) && first != "localhost" {
+        text.get_mut(..1)
+            .into_iter()
+            .for_each(str::make_ascii_uppercase);
+    }
+    text + "."
 }
 
 /// Such as "1 name" and "1,024 names".

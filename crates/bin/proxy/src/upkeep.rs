@@ -13,13 +13,13 @@ use pdns_lists::Schedule;
 use pdns_lists::download::Downloader;
 use tokio::sync::{Mutex, Notify};
 use tokio::task::{block_in_place, spawn_blocking};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::front::Front;
 use crate::miss::Relays;
 use crate::observe::{Event, Observer, Status};
 use crate::resolver::Resolver;
-use crate::rules::{self, Change, Rules};
+use crate::rules::{self, Change, Forward, Receipt, Rules};
 
 const HOUSEKEEPING_INTERVAL: Duration = Duration::from_millis(500);
 /// How often the age of the lists is looked at.
@@ -36,6 +36,8 @@ pub(crate) struct Upkeep {
     /// It is held for a whole round, so that no copy is written twice at once.
     downloader: Mutex<Downloader>,
     wants_download: Notify,
+    /// A change may have brought a list that is due.
+    has_changed: Notify,
     health: Health,
 }
 
@@ -57,6 +59,7 @@ impl Upkeep {
             observer,
             downloader: Downloader { trust, hosts }.into(),
             wants_download: Notify::new(),
+            has_changed: Notify::new(),
             health: daemon.health.clone(),
         });
         this.report_troubles();
@@ -67,13 +70,13 @@ impl Upkeep {
     }
 
     pub(crate) fn status(&self) -> Status {
-        let (rules, own) = (self.rules.current(), self.rules.current().own_rules());
+        let rules = self.rules.current();
         let mut status = self.observer.status();
         status.problems.extend(self.health.trouble(Tls::TOPIC));
         status.problems.extend(status.barrenness());
         Status {
-            lists: self.rules.shelf().status(),
-            own_rules: own.allow.len() + own.block.len(),
+            lists: rules.listings().into_iter().map(|it| it.status).collect(),
+            own_rules: rules.own_rule_count(),
             paused_seconds: rules.pause_left().map(|left| left.as_secs()),
             forwards: rules.forwards(),
             relays: self.resolver.miss().relays().map(Relays::status),
@@ -83,8 +86,18 @@ impl Upkeep {
         }
     }
 
-    pub(crate) fn change(&self, change: Change) -> Result<()> {
-        self.changing(|| self.rules.change(change))
+    pub(crate) fn change(&self, change: Change) -> Result<Receipt> {
+        let receipt = self.changing(|| self.rules.change(change));
+        receipt.inspect(|_| self.has_changed.notify_one())
+    }
+
+    pub(crate) fn undo(&self, receipt: &Receipt) -> Result<Receipt> {
+        let receipt = self.changing(|| self.rules.undo(receipt));
+        receipt.inspect(|_| self.has_changed.notify_one())
+    }
+
+    pub(crate) fn forward(&self, change: Forward) -> Result<()> {
+        self.changing(|| self.rules.forward(change))
     }
 
     /// Takes these settings, reads every file, and has the directory of relays downloaded.
@@ -132,11 +145,11 @@ impl Upkeep {
     }
 
     /// Makes a change after which the cached answers no longer hold.
-    fn changing(&self, change: impl FnOnce() -> Result<()>) -> Result<()> {
-        block_in_place(change)?;
+    fn changing<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
+        let made = block_in_place(change)?;
         self.front.clear_cache();
         self.report_troubles();
-        Ok(())
+        Ok(made)
     }
 
     fn report_troubles(&self) {
@@ -150,7 +163,11 @@ impl Upkeep {
         loop {
             self.download(is_wanted).await;
             let pause = schedule.after(self.rules.shelf().due(false).is_empty());
-            is_wanted = timeout(pause, self.wants_download.notified()).await.is_ok();
+            is_wanted = tokio::select! {
+                () = self.wants_download.notified() => true,
+                () = self.has_changed.notified() => false,
+                () = sleep(pause) => false,
+            };
         }
     }
 

@@ -150,7 +150,7 @@ pub(crate) fn vet(list: &impl Format, earlier: usize, copy: &Path) -> Result<()>
     Ok(())
 }
 
-fn sum_name(url: &Url) -> String {
+pub(crate) fn sum_name(url: &Url) -> String {
     format!("sha256-{}", fingerprint(url))
 }
 

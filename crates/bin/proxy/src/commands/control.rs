@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::args::{Args, PROGRAM};
 use crate::observe::Filter;
-use crate::rules::Change;
+use crate::rules::{Change, Forward, Role};
 
 pub(super) const NOT_UNDERSTOOD: &str =
     "the message is not understood; is the running proxy another version?";
@@ -35,14 +35,20 @@ pub(super) enum Request {
         duration: Duration,
     },
     EndPortal,
-    OwnRules,
+    /// Those of a device, or of the house.
+    OwnRules(Role, Option<String>),
+    Devices,
+    Away {
+        name: String,
+        new: bool,
+    },
     Reload,
     /// The records from this number on.
     Log(u64, Filter),
     Dashboard {
         new_token: bool,
     },
-    #[serde(untagged)]
+    Forward(Forward),
     Change(Change),
 }
 

@@ -58,7 +58,7 @@ pub(super) fn page(log: &Log, rules: &Ruleset, first: u64, filter: Filter) -> Re
         time: humantime::format_rfc3339_seconds(record.time).to_string(),
         name: record.summary.name.to_string(),
         r#type: type_to_text(record.summary.kind),
-        client: record.client,
+        client: record.client.address,
         device: rules.device_name(record.client).map(Into::into),
         route: record.summary.route,
         rcode: code_text(record.summary.code).into(),

@@ -4,6 +4,7 @@ mod args;
 mod control;
 mod doctor;
 mod examine;
+mod household;
 mod log;
 mod output;
 mod probe;
@@ -17,19 +18,19 @@ mod setup;
 
 use std::iter::once_with;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use hickory_proto::rr::RecordType;
 use pdns_dns::text::name_to_text;
 
-use self::args::{Args, Command, DEFAULT_LISTEN, ForwardCommand, OwnRule, PROGRAM};
+use self::args::{Args, Command, DEFAULT_LISTEN, ForwardCommand, PROGRAM};
 use self::control::{Request, ask};
 use self::output::{print, show};
 use crate::machine;
 use crate::observe::Status;
-use crate::rules::Role;
-use crate::rules::{Change, OwnRules, is_outside, reaches};
-use crate::text::{Subject, host_text};
+use crate::rules::{Account, Change, Forward, Role, is_outside, reaches};
+use crate::text::Subject;
 
 /// Runs the program.
 pub fn main() -> ExitCode {
@@ -70,11 +71,13 @@ async fn run(args: &Args) -> Result<()> {
             let name = name.as_ref().map(|it| name_to_text(&it.to_name()));
             ask(args, Request::Flush { name }).await
         }
-        Command::Allow(rule) => own_rule(args, rule, Role::Allow).await,
-        Command::Block(rule) => own_rule(args, rule, Role::Block).await,
-        Command::Pause { end: true, .. } => change(args, Change::Pause(None)).await,
+        Command::Allow(rule) => household::rule(args, rule, Role::Allow).await,
+        Command::Block(rule) => household::rule(args, rule, Role::Block).await,
+        Command::List { command } => household::list(args, command.as_ref()).await,
+        Command::Device { command } => household::device(args, command.as_ref()).await,
+        Command::Pause { end: true, .. } => pause(args, None).await,
         &Command::Pause { duration, .. } => {
-            change(args, Change::Pause(Some(duration))).await?;
+            pause(args, Some(duration)).await?;
             let duration = humantime::format_duration(duration);
             print(format_args!(
                 "Nothing is blocked for {duration}, or until you run: {PROGRAM} pause --end\n"
@@ -86,16 +89,20 @@ async fn run(args: &Args) -> Result<()> {
         }
         Command::Log(flags) => log::run(args, flags).await,
         &Command::Dashboard { new_token } => {
-            print(ask::<String>(args, Request::Dashboard { new_token }).await? + "\n")
+            let request = Request::Dashboard { new_token };
+            let (url, advice): (String, Option<String>) = ask(args, request).await?;
+            print(url + "\n")?;
+            advice.inspect(|advice| eprintln!("{advice}"));
+            Ok(())
         }
         Command::Forward(ForwardCommand::Add { rules }) => {
             let as_text = |(suffix, server): &(_, _)| (name_to_text(suffix), *server);
             let rules = rules.iter().map(as_text).collect();
-            change(args, Change::AddForwards { rules }).await
+            ask(args, Request::Forward(Forward::Add(rules))).await
         }
         Command::Forward(ForwardCommand::Remove { suffix }) => {
-            let suffix = name_to_text(suffix);
-            change(args, Change::RemoveForward { suffix }).await
+            let change = Forward::Remove(name_to_text(suffix));
+            ask(args, Request::Forward(change)).await
         }
         Command::Portal { end: true, .. } => ask(args, Request::EndPortal).await,
         &Command::Portal {
@@ -120,22 +127,7 @@ async fn run(args: &Args) -> Result<()> {
     }
 }
 
-async fn change(args: &Args, change: Change) -> Result<()> {
-    ask(args, Request::Change(change)).await
-}
-
-async fn own_rule(args: &Args, rule: &OwnRule, role: Role) -> Result<()> {
-    let Some(name) = rule.name.as_ref().map(host_text) else {
-        let OwnRules { allow, block } = ask(args, Request::OwnRules).await?;
-        let names = if role == Role::Allow { allow } else { block };
-        return print(String::from_iter(names.into_iter().map(|name| name + "\n")));
-    };
-    let done = match (rule.remove, role) {
-        (true, _) => format!("Your rule for {name} is removed.\n"),
-        (false, Role::Allow) => format!("{name} and all names below it are allowed.\n"),
-        (false, Role::Block) => format!("{name} and all names below it are blocked.\n"),
-    };
-    let (role, remove) = (Some(role), rule.remove);
-    change(args, Change::SetOwnRule { name, role, remove }).await?;
-    print(done)
+async fn pause(args: &Args, time: Option<Duration>) -> Result<()> {
+    let request = Request::Change(Change::Pause(time));
+    ask::<Account>(args, request).await.map(drop)
 }

@@ -6,12 +6,15 @@ use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use hickory_proto::rr::{Name, RecordType};
+use jiff::civil::Date;
 use pdns_dns::text::record_to_text;
+use pdns_lists::block::ListStatus;
 use serde::{Deserialize, Serialize};
 
-use crate::observe::Status;
+use crate::observe::{DAYS, Status};
 use crate::outcome::Route;
 use crate::resolver::Resolver;
+use crate::rules::whom;
 use crate::text::{code_text, counted, roughly};
 
 #[derive(Serialize, Deserialize)]
@@ -106,6 +109,13 @@ impl fmt::Display for Status {
             self.blocked_names, self.local_names, self.forwarded_names
         );
         line("others", others)?;
+        let month = self.history.since(Date::MIN);
+        let (it, blocked) = (month.outward, month.blocked);
+        let month = format!(
+            "{} private of {}, {} relayed, {} exposed, {blocked} blocked; the other counts are since the start",
+            it.private, it.names, it.relayed, it.exposed
+        );
+        line(&format!("{DAYS} days"), month)?;
         let (lookups, failures) = (self.lookups(), self.failures);
         line("lookups", format!("{lookups}, of which {failures} failed"))?;
         for it in &self.routes {
@@ -120,20 +130,8 @@ impl fmt::Display for Status {
         let traffic = ByteSize(self.resolver_bytes);
         line("traffic", format!("{traffic} to and from the resolvers"))?;
         for list in &self.lists {
-            let rules = counted(list.rules as u64, "rule");
-            let skipped = counted(list.skipped as u64, "line");
-            let old = |age| format!(", {} old", roughly(Duration::from_secs(age)));
-            let age = list.age_seconds.map(old).unwrap_or_default();
-            let reach = if list.has_domains {
-                "all below it"
-            } else {
-                "only itself"
-            };
-            let text = format!(
-                "{}: {rules}, {skipped} skipped{age}; a bare name covers {reach}",
-                list.source
-            );
-            line(if list.allows { "allow" } else { "block" }, text)?;
+            let (verb, text) = describe_list(list);
+            line(verb, text)?;
         }
         if self.own_rules > 0 {
             line("your own", counted(self.own_rules as u64, "rule"))?;
@@ -144,13 +142,32 @@ impl fmt::Display for Status {
         if let Some(advice) = self.refused.advice() {
             line("refused", advice)?;
         }
-        if let count @ 1.. = self.outages.count {
-            let ago = self.outages.seconds_since_last.map(time);
-            let end = ago.map_or("goes on".into(), |ago| format!("ended {ago} ago"));
-            let (all, names) = (time(self.outages.seconds), self.outages.names);
-            let cost = format!("for {all} in all, which cost {names} names");
-            line("outages", format!("{count}, {cost}; the last {end}"))?;
+        if let Some(last) = self.history.outages.last() {
+            let count = self.history.outages.len();
+            line("outages", format!("{count} in {DAYS} days. The last:"))?;
+            let mut sentences = [last.when()].into_iter().chain(last.effects());
+            sentences.try_for_each(|sentence| line("", sentence))?;
         }
         (self.problems.iter()).try_for_each(|problem| line("PROBLEM", problem.clone()))
     }
+}
+
+/// What a list is for, and how it stands.
+pub(super) fn describe_list(list: &ListStatus) -> (&'static str, String) {
+    let rules = counted(list.rules as u64, "rule");
+    let skipped = counted(list.skipped as u64, "line");
+    let old = |age| format!(", {} old", roughly(Duration::from_secs(age)));
+    let age = list.age_seconds.map(old).unwrap_or_default();
+    let reach = match list.has_domains {
+        true => "all below it",
+        false => "only itself",
+    };
+    let standing = match (list.is_paused, list.is_loaded) {
+        (true, _) => "paused".into(),
+        (_, false) => "not in force".into(),
+        _ => format!("{rules}, {skipped} skipped{age}"),
+    };
+    let (source, whom) = (&list.source, whom(list));
+    let text = format!("{source}: {standing}; a bare name covers {reach}; {whom}");
+    (if list.allows { "allow" } else { "block" }, text)
 }

@@ -14,12 +14,14 @@ use super::args::Args;
 use super::control::{NOT_UNDERSTOOD, Request};
 use super::reload::Configuration;
 use super::report::Lookup;
-use super::{examine, log, settings};
-use crate::dashboard::Door;
+use super::{examine, household, log, settings};
+use crate::dashboard::{Away, Door};
 use crate::front::Front;
 use crate::observe::{Event, Observer};
 use crate::resolver::Resolver;
-use crate::rules::Rules;
+use crate::roster::Roster;
+use crate::rules::{Account, Change, Edit, Rules, Standing};
+use crate::secret::Secret;
 use crate::upkeep::Upkeep;
 
 /// Within the control socket's deadline.
@@ -30,6 +32,7 @@ pub(super) struct Running {
     pub(super) args: Args,
     pub(super) configuration: Mutex<Configuration>,
     pub(super) door: Option<Arc<Door>>,
+    pub(super) away: Option<Arc<Away>>,
     pub(super) upkeep: Arc<Upkeep>,
     pub(super) front: Arc<Front>,
     pub(super) resolver: Arc<Resolver>,
@@ -55,7 +58,14 @@ impl Running {
         Ok(match request {
             Request::Status => json!(upkeep.status()),
             Request::Examine => json!(examine::running(&self.args, &self.resolver).await),
-            Request::OwnRules => json!(rules().own_rules()),
+            Request::OwnRules(role, None) => json!(rules().house().names(role)),
+            Request::OwnRules(role, Some(device)) => {
+                json!(rules().find_device(&device)?.own.share.names(role))
+            }
+            Request::Devices => {
+                household::describe_devices(&Roster::new(&rules(), &self.observer))?.into()
+            }
+            Request::Away { name, new } => self.away_address(name, new)?.into(),
             Request::Log(first, filter) => {
                 json!(log::page(self.observer.log(), &rules(), first, filter)?)
             }
@@ -68,14 +78,15 @@ impl Running {
                 if new_token {
                     door.renew_token()?;
                 }
-                door.url().into()
+                json!((door.url(), door.advice()))
             }
             Request::Flush { name } => {
                 let name = name.as_deref().map(parse_name).transpose()?;
                 self.front.forget(name.as_ref());
                 Value::Null
             }
-            Request::Change(change) => upkeep.change(change).map(|()| Value::Null)?,
+            Request::Forward(change) => upkeep.forward(change).map(|()| Value::Null)?,
+            Request::Change(change) => json!(self.change(change).await?),
             Request::BeginPortal { resolver, duration } => {
                 upkeep.begin_portal(resolver, duration)?;
                 Value::Null
@@ -92,6 +103,29 @@ impl Running {
                 Value::Null
             }
         })
+    }
+
+    /// It waits for a list that the change has brought.
+    async fn change(&self, change: Change) -> Result<Account> {
+        let (receipt, upkeep) = (self.upkeep.change(change)?, self.upkeep.clone());
+        let account = || receipt.account(&self.rules.current());
+        if account().standing == Standing::Downloading {
+            let download = tokio::spawn(async move { upkeep.download(false).await });
+            let _ = timeout(RELOAD_PATIENCE, download).await;
+        }
+        Ok(account())
+    }
+
+    fn away_address(&self, device: String, is_new: bool) -> Result<String> {
+        let away = self.away.as_ref().context(Away::IS_OFF)?;
+        let kept = self.rules.current().find_device(&device)?.own.secret;
+        if let Some(secret) = kept.filter(|_| !is_new) {
+            return Ok(away.url(secret));
+        }
+        let new = Secret::random()?;
+        let secret = Some(new);
+        (self.upkeep).change(Change::Edit(Edit::SetAway { device, secret }))?;
+        Ok(away.url(new))
     }
 
     /// Takes all that it can. The error names what it could not.

@@ -11,10 +11,12 @@ use super::args::{Args, DEFAULT_LISTEN, PROGRAM};
 use super::reload::Configuration;
 use super::running::Running;
 use super::settings;
+use crate::archive::Archive;
 use crate::clock;
-use crate::dashboard::{Dashboard, Door};
+use crate::dashboard::{Away, Dashboard, Door, Origin};
 use crate::front::Front;
 use crate::resolver::Resolver;
+use crate::rules::Rules;
 use crate::upkeep::Upkeep;
 
 pub(super) async fn run(args: &Args) -> Result<()> {
@@ -29,10 +31,10 @@ pub(super) async fn run(args: &Args) -> Result<()> {
         args.tls.load(&args.flags, PROGRAM)?,
         settings::trust_for_lists(args)?,
     );
-    let encrypts = !(args.listen_tls.is_empty() && args.listen_https.is_empty());
+    let encrypted = [&args.listen_tls, &args.listen_https, &args.listen_away];
     ensure!(
-        tls.is_some() || !encrypts,
-        "--listen-tls and --listen-https need --tls-cert and --tls-key, or --acme"
+        tls.is_some() || encrypted.iter().all(|it| it.is_empty()),
+        "--listen-tls, --listen-https and --listen-away need --tls-cert and --tls-key, or --acme"
     );
     if args.flags.check_config {
         return pdns_daemon::config_is_valid();
@@ -49,8 +51,10 @@ pub(super) async fn run(args: &Args) -> Result<()> {
         args.cache_size,
         clients,
     ));
-    listen(args, &front, tls, &daemon)?;
     let (tasks, state) = (&daemon.tasks, args.flags.open_state(PROGRAM)?);
+    let archive = Arc::new(Archive::open(state.clone(), observer.clone()));
+    listen(args, &front, tls.as_ref(), &daemon)?;
+    let away = listen_away(args, &front, &rules, tls.as_ref(), &daemon)?;
     let socket = Control::bind(state.path()).await?;
     let upkeep = Upkeep::start(
         front.clone(),
@@ -60,11 +64,23 @@ pub(super) async fn run(args: &Args) -> Result<()> {
         trust,
         &daemon,
     );
+    tasks.spawn("the keeping of the counts", archive.clone().keep());
     let door = args.dashboard.map(|address| {
         let socket = bind("--dashboard", address, Port::tcp)?;
-        tracing::info!(address = %socket.local_addr()?, "the dashboard is listening; `pdns-proxy dashboard` prints its address");
-        let door = Arc::new(Door::new(socket.local_addr()?, state.clone())?);
-        let dashboard = Dashboard { door: door.clone(), upkeep: upkeep.clone(), front: front.clone(), rules: rules.clone(), observer: observer.clone() };
+        let address = socket.local_addr()?;
+        tracing::info!(%address, "the dashboard is listening; `pdns-proxy dashboard` prints its address");
+        let origin = Origin::new(address, tls, &args.tls.host);
+        let door = Arc::new(Door::new(origin, state.clone())?);
+        let dashboard = Dashboard {
+            door: door.clone(),
+            away: away.clone(),
+            archive: archive.clone(),
+            upkeep: upkeep.clone(),
+            front: front.clone(),
+            rules: rules.clone(),
+            observer: observer.clone(),
+            receipts: Default::default(),
+        };
         tasks.spawn("the dashboard", Arc::new(dashboard).serve(socket));
         anyhow::Ok(door)
     });
@@ -91,6 +107,7 @@ pub(super) async fn run(args: &Args) -> Result<()> {
         args: args.clone(),
         configuration: Configuration::new(args).into(),
         door: door.transpose()?,
+        away,
         upkeep,
         front,
         resolver,
@@ -107,10 +124,11 @@ pub(super) async fn run(args: &Args) -> Result<()> {
     tasks.spawn("the control socket", socket.serve(reply));
     let outcome = daemon.wait().await;
     clock::save(&time, &state);
+    archive.save();
     outcome
 }
 
-fn listen(args: &Args, front: &Arc<Front>, tls: Option<Tls>, daemon: &Daemon) -> Result<()> {
+fn listen(args: &Args, front: &Arc<Front>, tls: Option<&Tls>, daemon: &Daemon) -> Result<()> {
     let listener = Listener::new(Arc::clone(front), Limits::default(), daemon.shutdown());
     let tasks = &daemon.tasks;
     for address in args.flags.listen_or(DEFAULT_LISTEN) {
@@ -135,4 +153,31 @@ fn listen(args: &Args, front: &Arc<Front>, tls: Option<Tls>, daemon: &Daemon) ->
         tasks.serve("the DoH listener", serving);
     }
     Ok(())
+}
+
+/// Returns the first listener, which is the one that the devices' addresses name.
+fn listen_away(
+    args: &Args,
+    front: &Arc<Front>,
+    rules: &Arc<Rules>,
+    tls: Option<&Tls>,
+    daemon: &Daemon,
+) -> Result<Option<Arc<Away>>> {
+    let Some(tls) = tls else { return Ok(None) };
+    let mut first = None;
+    for &address in &args.listen_away {
+        let socket = bind("--listen-away", address, Port::tcp)?;
+        let address = socket.local_addr()?;
+        tracing::info!(%address, "DoH is listening for the devices' secret addresses");
+        let away = first.get_or_insert_with(|| {
+            Arc::new(Away {
+                origin: Origin::new(address, Some(tls.clone()), &args.tls.host),
+                front: front.clone(),
+                rules: rules.clone(),
+            })
+        });
+        let serving = away.clone().serve(socket, tls.clone(), daemon.shutdown());
+        daemon.tasks.serve("the listener for away", serving);
+    }
+    Ok(first)
 }

@@ -12,6 +12,7 @@ use pdns_recursor::Recursor;
 use super::args::{Args, DEFAULT_LISTEN, OnMiss, OnOutage, PROGRAM, Rebinding, Shortcut};
 use crate::clients::Clients;
 use crate::observe::Observer;
+use crate::outcome::Exposure;
 use crate::private::{self, Driver, Timing};
 use crate::resolver::{Forwarding, InTrouble, Resolver};
 use crate::rules::{self, Rules, reaches};
@@ -47,6 +48,13 @@ pub(super) fn read_to_serve(args: &Args) -> Result<resolver::Settings> {
         OnOutage::Miss if args.on_miss != OnMiss::Refuse => InTrouble::Miss,
         _ => InTrouble::Refuse,
     };
+    let in_outage = match (in_trouble, args.on_miss) {
+        (InTrouble::Refuse, _) => None,
+        (InTrouble::Relay, _) | (_, OnMiss::Relayed | OnMiss::Odoh | OnMiss::Tor) => {
+            Some(Exposure::Relayed)
+        }
+        (InTrouble::Miss, _) => Some(Exposure::WithAddress),
+    };
     warn_of_unused_flags(args);
     ensure!(
         !args.server.is_empty(),
@@ -66,7 +74,7 @@ pub(super) fn read_to_serve(args: &Args) -> Result<resolver::Settings> {
     };
     Ok(resolver::Settings {
         rules: rules.into(),
-        observer: Observer::new(&args.server, in_trouble != InTrouble::Refuse).into(),
+        observer: Observer::new(&args.server, in_outage).into(),
         forwarding: Forwarding {
             listening,
             insecure,

@@ -1,107 +1,118 @@
-//! The web page. It is HTML and one style sheet, with no script: a name is only ever text in it.
+//! The web pages. They are HTML and one style sheet, with no script: a name is only ever text in them.
 
 mod action;
-mod activity;
-mod chart;
+mod away;
+mod document;
 mod door;
-mod frame;
-mod overview;
-mod rules;
+mod listen;
+mod origin;
+mod pages;
+mod receipts;
+mod search;
+mod view;
 
-use std::net::SocketAddr;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{self, HeaderName, HeaderValue};
+use http::header::{self, HeaderValue};
 use http::{Method, Request, Response, StatusCode};
-use pdns_net::https::{status, typed};
-use pdns_net::plain_http;
-use tokio::net::TcpListener;
-use tokio::task::block_in_place;
+use pdns_net::https::status;
 
+pub(crate) use self::away::Away;
 pub(crate) use self::door::Door;
-use self::frame::{Notice, Page, View};
+use self::door::Refusal;
+pub(crate) use self::origin::Origin;
+use self::pages::Scene;
+use self::receipts::Receipts;
+use self::view::{Page, View};
+use crate::archive::Archive;
 use crate::front::Front;
 use crate::observe::Observer;
-use crate::rules::Rules;
+use crate::rules::{Receipt, Rules};
 use crate::upkeep::Upkeep;
-
-const HEADERS: [(HeaderName, &str); 4] = [
-    (
-        header::CONTENT_SECURITY_POLICY,
-        "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
-    ),
-    // The address holds the token. Under `no-referrer` a form would not name its origin.
-    (header::REFERRER_POLICY, "same-origin"),
-    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    (header::CACHE_CONTROL, "no-store"),
-];
 
 pub(crate) struct Dashboard {
     pub(crate) door: Arc<Door>,
+    pub(crate) away: Option<Arc<Away>>,
+    pub(crate) archive: Arc<Archive>,
     pub(crate) upkeep: Arc<Upkeep>,
     pub(crate) front: Arc<Front>,
     pub(crate) rules: Arc<Rules>,
     pub(crate) observer: Arc<Observer>,
+    pub(crate) receipts: Receipts,
 }
 
 impl Dashboard {
-    /// Serves for ever.
-    pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener) {
-        let respond = move |peer, request| {
-            let dashboard = Arc::clone(&self);
-            async move {
-                // A search of a long log takes a while.
-                let mut response = block_in_place(|| dashboard.respond(peer, &request));
-                let headers = HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value)));
-                response.headers_mut().extend(headers);
-                response
+    fn respond(
+        &self,
+        peer: IpAddr,
+        request: &Request<Bytes>,
+        is_encrypted: bool,
+    ) -> Response<Bytes> {
+        let admitted = match self.front.serves(peer) {
+            true => self.door.admit(request, is_encrypted),
+            false => Err(Refusal::Stranger),
+        };
+        let path = match admitted {
+            Ok(path) => path,
+            Err(refusal) => {
+                let page = document::notice("This page stays closed", self.door.explain(&refusal));
+                return with(StatusCode::FORBIDDEN, page);
             }
         };
-        plain_http::serve(listener, respond).await;
-    }
-
-    fn respond(&self, peer: SocketAddr, request: &Request<Bytes>) -> Response<Bytes> {
-        let admitted = match self.front.serves(peer.ip()) {
-            true => self.door.admit(request),
-            false => Err("This device is outside --allow-client, or inside --deny-client.\n"),
+        let Some(page) = Page::at(path) else {
+            let home = maud::html! { p { a href=(self.door.url()) { "To the overview" } } };
+            return with(
+                StatusCode::NOT_FOUND,
+                document::notice("There is no such page", home),
+            );
         };
-        let page = match admitted {
-            Err(reason) => {
-                let reason = typed("text/plain; charset=utf-8", reason);
-                return with(StatusCode::FORBIDDEN, reason);
-            }
-            Ok("style.css") => return typed("text/css; charset=utf-8", include_str!("style.css")),
-            Ok("icon.svg") => return typed("image/svg+xml", include_str!("icon.svg")),
-            Ok(path) => Page::at(path),
-        };
-        let Some(page) = page else {
-            return status(StatusCode::NOT_FOUND);
-        };
-        let mut view = View::new(page, request.uri().query().unwrap_or_default());
+        let view = View::new(page, request.uri().query().unwrap_or_default());
         match *request.method() {
-            Method::GET | Method::HEAD => self.show(&view),
-            Method::POST => match action::perform(&self.upkeep, request.body()) {
-                Ok(done) => redirect(&view.link(("done", done))),
-                Err(error) => {
-                    view.notice = Some(Notice::Failed(format!("{error:#}")));
-                    with(StatusCode::BAD_REQUEST, self.show(&view))
-                }
-            },
+            Method::GET | Method::HEAD => self.show(&view, peer),
+            Method::POST => self.act(view.with_form(request.body()), peer),
             _ => status(StatusCode::METHOD_NOT_ALLOWED),
         }
     }
 
-    fn show(&self, view: &View) -> Response<Bytes> {
-        let status = self.upkeep.status();
-        let (log, rules) = (self.observer.log(), self.rules.current());
-        let content = match view.page {
-            Page::Overview => overview::render(&status, &self.observer.history(), log, &rules),
-            Page::Log => activity::render(view, log, &rules),
-            Page::Rules => rules::render(&status, log, &rules),
-        };
-        let page = frame::render(view, &status, content);
-        typed("text/html; charset=utf-8", page.into_string())
+    fn act(&self, view: View, peer: IpAddr) -> Response<Bytes> {
+        let rules = self.rules.current().clone();
+        let is_current = |receipt: &Receipt| receipt.is_current(&self.rules.current());
+        let undone = self.receipts.find(view.entry("undo"));
+        let done = self
+            .receipts
+            .once(&view.form, is_current, || match &undone {
+                Some(kept) => Ok((self.upkeep.undo(&kept.receipt)?, kept.back.clone())),
+                None => {
+                    let change = action::change(&view, &rules, self.away.is_some())?;
+                    Ok((self.upkeep.change(change)?, action::way_back(&view)))
+                }
+            });
+        match done {
+            Ok(id) => redirect(&Page::Done.link([("id", &*id)])),
+            Err(error) => {
+                view.refuse(format!("{error:#}"));
+                with(StatusCode::BAD_REQUEST, self.show(&view, peer))
+            }
+        }
+    }
+
+    fn show(&self, view: &View, peer: IpAddr) -> Response<Bytes> {
+        let mut status = self.upkeep.status();
+        if view.page == Page::Overview {
+            // So that no figure that was shown is lost.
+            status.history = self.archive.save();
+        }
+        pages::render(&Scene {
+            view,
+            peer,
+            status,
+            rules: self.rules.current().clone(),
+            observer: &self.observer,
+            away: self.away.as_deref(),
+            done: self.receipts.find(view.field("id")),
+        })
     }
 }
 
@@ -116,4 +127,22 @@ fn redirect(location: &str) -> Response<Bytes> {
 fn with(status: StatusCode, mut response: Response<Bytes>) -> Response<Bytes> {
     *response.status_mut() = status;
     response
+}
+
+#[cfg(fuzzing)]
+pub(crate) fn fuzz(bytes: &[u8]) {
+    let (text, rules) = (
+        String::from_utf8_lossy(bytes),
+        crate::rules::Ruleset::default(),
+    );
+    let view = View::new(Page::Site, &text).with_form(bytes);
+    assert!(HeaderValue::from_str(&action::way_back(&view)).is_ok());
+    let _ = (
+        action::change(&view, &rules, true),
+        search::Search::new(&view, &rules),
+    );
+    let _ = (
+        crate::secret::Secret::in_path(&text),
+        crate::text::plainly(&text),
+    );
 }

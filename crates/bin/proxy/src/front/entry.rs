@@ -87,8 +87,10 @@ impl Cached {
                 let stale = stale.filter(|_| unchecked.is_none());
                 summary.code =
                     (stale.as_ref()).map_or(ResponseCode::ServFail, |it| it.summary.code);
+                let note = note.unwrap_or(note::UNSUPPORTED);
+                summary.failure = Some(note.clone().into());
                 Self::Failure(Arc::new(Failure {
-                    note: note.unwrap_or(note::UNSUPPORTED),
+                    note,
                     stale,
                     unchecked,
                     since,

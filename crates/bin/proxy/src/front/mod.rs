@@ -2,6 +2,7 @@
 
 mod cache;
 mod entry;
+mod visitor;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -17,7 +18,8 @@ use tokio::time::{Instant, timeout_at};
 
 use self::cache::{Cache, Epoch, Key};
 use self::entry::Cached;
-use crate::clients::Clients;
+pub(crate) use self::visitor::Visitor;
+use crate::clients::{Client, Clients};
 use crate::observe::{Event, Observer, Served};
 use crate::outcome::{Outcome, Route, note};
 use crate::resolver::{Question, Resolver};
@@ -98,7 +100,7 @@ impl Front {
     /// Looks a question up once, however many ask, and caches the outcome.
     async fn load(
         &self,
-        client: IpAddr,
+        client: Client,
         (key, name, kind): (&[u8], &Name, RecordType),
         is_for_signatures: bool,
     ) -> Cached {
@@ -114,10 +116,10 @@ impl Front {
             }
             let stale = earlier.and_then(|entry| entry.stale());
             let entry = |outcome| Cached::new(name, kind, outcome, stale, &self.rules.current());
-            let Some(_place) = self.lookups.take(client) else {
+            let Some(_place) = self.lookups.take(client.address) else {
                 return entry(Outcome::failure(Route::Local, note::BUSY));
             };
-            let client = Some(client);
+            let client = Some(client.address);
             let question = Question {
                 name,
                 kind,
@@ -131,21 +133,23 @@ impl Front {
         };
         self.flights.join((key.clone(), epoch), lookup).await
     }
-}
 
-impl Handler for Front {
-    type Session = ();
-
-    fn answer_now(&self, query: &[u8], peer: Peer, out: &mut Vec<u8>) -> Immediate {
-        let Peer { address, protocol } = peer;
-        let (client, observer) = (address.ip().to_canonical(), &self.observer);
+    #[inline]
+    fn reply_now(
+        &self,
+        query: &[u8],
+        client: Client,
+        protocol: Protocol,
+        out: &mut Vec<u8>,
+    ) -> Immediate {
+        let observer = &self.observer;
         match Packet::recursive_query(query) {
             Err(Rejection::Ignore) => return Immediate::Ignore,
             Err(Rejection::Error(request, code)) => {
                 Reply::new(request, protocol, out).error(code, None)
             }
-            Ok(request) if !self.serves(client) => {
-                observer.note(Event::Stranger(client));
+            Ok(request) if client.pass.is_none() && !self.serves(client.address) => {
+                observer.note(Event::Stranger(client.address));
                 // Over UDP the sender may be forged, so the reply is at most six bytes longer.
                 let note = match protocol {
                     Protocol::Udp => note::STRANGER_IN_SHORT,
@@ -168,10 +172,14 @@ impl Handler for Front {
         Immediate::Reply
     }
 
-    async fn answer(self: Arc<Self>, query: Vec<u8>, peer: Peer, _: Arc<()>) -> Option<Vec<u8>> {
+    async fn reply(
+        self: Arc<Self>,
+        query: Vec<u8>,
+        client: Client,
+        protocol: Protocol,
+    ) -> Option<Vec<u8>> {
         let request = Packet::recursive_query(&query).ok()?;
         let (name, kind) = (request.name()?, request.kind());
-        let client = peer.address.ip();
         let key = Box::<[u8]>::from(request.key().as_bytes());
         let earlier = self.cache.get(self.rules.profile_of(client), &key);
         let wants_signatures = request.wants_signatures();
@@ -194,7 +202,7 @@ impl Handler for Front {
         let loaded = timeout_at(deadline, lookup).await;
 
         let mut out = Vec::new();
-        let reply = Reply::new(request, peer.protocol, &mut out);
+        let reply = Reply::new(request, protocol, &mut out);
         match (loaded, stale) {
             (Ok(Ok(entry)), _) => {
                 let ttl = entry.remaining().unwrap_or(0);
@@ -205,6 +213,19 @@ impl Handler for Front {
             (Err(_), None) => reply.error(ResponseCode::ServFail, Some(&note::LATE)),
         }
         Some(out)
+    }
+}
+
+impl Handler for Front {
+    type Session = ();
+
+    fn answer_now(&self, query: &[u8], peer: Peer, out: &mut Vec<u8>) -> Immediate {
+        self.reply_now(query, peer.address.ip().into(), peer.protocol, out)
+    }
+
+    async fn answer(self: Arc<Self>, query: Vec<u8>, peer: Peer, _: Arc<()>) -> Option<Vec<u8>> {
+        let client = peer.address.ip().into();
+        self.reply(query, client, peer.protocol).await
     }
 }
 

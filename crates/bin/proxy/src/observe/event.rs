@@ -8,12 +8,15 @@ use hickory_proto::rr::{Name, RecordType};
 use pdns_client::Error;
 
 use super::log::{Served, Summary};
+use crate::clients::Client;
 use crate::outcome::Outcome;
 
 /// A server is known by its place among `--server`.
 pub(crate) enum Event<'a> {
     /// A client's query is answered.
-    Query(IpAddr, &'a Arc<Summary>, Served),
+    Query(Client, &'a Arc<Summary>, Served),
+    /// A command has asked as that client would.
+    Trial(Client, &'a Arc<Summary>),
     /// A query came from outside the allowed networks.
     Stranger(IpAddr),
     LoopProbe,

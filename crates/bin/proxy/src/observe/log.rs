@@ -1,7 +1,6 @@
 //! The last queries. It is off unless the user asks for it, and only ever in memory.
 
 use std::collections::VecDeque;
-use std::net::IpAddr;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -10,9 +9,11 @@ use std::time::SystemTime;
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::{Name, RecordType};
 use parking_lot::Mutex;
+use pdns_dns::Note;
 use serde::{Deserialize, Serialize};
 
-use crate::outcome::{Block, Detour, Outcome, Route};
+use crate::clients::Client;
+use crate::outcome::{Block, Detour, Outcome, Route, Verdict};
 use crate::text::host_text;
 
 /// What the log says of a lookup. All queries that the cache answers from it share one.
@@ -22,7 +23,10 @@ pub(crate) struct Summary {
     pub(crate) route: Route,
     pub(crate) detour: Option<Detour>,
     pub(crate) code: ResponseCode,
+    pub(crate) has_records: bool,
     pub(crate) block: Option<Box<Block>>,
+    /// Why it brought no answer. Unless `code` is SERVFAIL, an expired one stood in.
+    pub(crate) failure: Option<Box<Note>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,7 +40,7 @@ pub(crate) enum Served {
 #[derive(Clone)]
 pub(crate) struct Record {
     pub(crate) time: SystemTime,
-    pub(crate) client: IpAddr,
+    pub(crate) client: Client,
     pub(crate) served: Served,
     pub(crate) summary: Arc<Summary>,
 }
@@ -47,6 +51,8 @@ pub(crate) enum Filter {
     #[default]
     All,
     Blocked,
+    /// Those that got no answer.
+    Failed,
     /// Those whose name somebody outside the house has learned.
     Exposed,
     /// Those whose name would have stayed private, had the resolver's list held it.
@@ -75,6 +81,8 @@ impl Summary {
             detour: outcome.detour,
             code: outcome.verdict.code(),
             block: outcome.verdict.block().cloned().map(Box::new),
+            has_records: matches!(outcome.verdict, Verdict::Answer(_)),
+            failure: (outcome.note().filter(|_| outcome.verdict.is_failure())).map(Box::new),
         }
     }
 
@@ -83,13 +91,15 @@ impl Summary {
             let alias = it.alias.as_deref().map_or(0, str::len);
             size_of::<Block>() + it.rule.len() + it.list.len() + alias
         });
-        size_of::<Self>() + self.name.len() + block
+        let failure = self.failure.as_deref().map_or(0, size_of_val);
+        size_of::<Self>() + self.name.len() + block + failure
     }
 
     pub(crate) fn is(&self, filter: Filter) -> bool {
         match filter {
             Filter::All => true,
             Filter::Blocked => self.block.is_some(),
+            Filter::Failed => self.code == ResponseCode::ServFail,
             Filter::Exposed => {
                 let is_forwarded =
                     (self.route, self.detour) == (Route::Forward, Some(Detour::Forwarded));
@@ -122,13 +132,13 @@ impl Log {
     }
 
     #[inline]
-    pub(super) fn add(&self, client: IpAddr, summary: &Arc<Summary>, served: Served) {
+    pub(super) fn add(&self, client: Client, summary: &Arc<Summary>, served: Served) {
         if self.capacity() == 0 {
             return;
         }
         let record = Record {
             time: SystemTime::now(),
-            client: client.to_canonical(),
+            client,
             served,
             summary: Arc::clone(summary),
         };
@@ -169,6 +179,8 @@ impl Ring {
 
 #[cfg(test)]
 mod tests {
+    use std::net::IpAddr;
+
     use super::*;
 
     #[test]
@@ -179,8 +191,19 @@ mod tests {
             RecordType::A,
             &Outcome::local(&name, []),
         ));
-        let add = |host| log.add([10, 0, 0, host].into(), &summary, Served::Fresh);
-        let kept = || Vec::from_iter(log.read(0..u64::MAX).map(|(_, it)| it.client.to_string()));
+        let add = |host| {
+            log.add(
+                IpAddr::from([10, 0, 0, host]).into(),
+                &summary,
+                Served::Fresh,
+            )
+        };
+        let kept = || {
+            Vec::from_iter(
+                log.read(0..u64::MAX)
+                    .map(|(_, it)| it.client.address.to_string()),
+            )
+        };
         add(1);
         assert!(kept().is_empty());
         log.set_capacity(2);

@@ -30,14 +30,16 @@ pub(super) struct Metrics {
     outages: [Counter; 3],
     healthy: Gauge,
     seconds: Seconds,
-    /// For each route, the lookups and their time.
-    totals: Mutex<[(u64, Duration); Route::VARIANTS.len()]>,
+    /// For each route, the lookups, those of them that failed, and their time.
+    totals: Mutex<[(u64, u64, Duration); Route::VARIANTS.len()]>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RouteStatus {
     pub(crate) route: Route,
     pub(crate) lookups: u64,
+    #[serde(default)]
+    pub(crate) failures: u64,
     pub(crate) mean_milliseconds: f64,
 }
 
@@ -77,8 +79,9 @@ impl Metrics {
         let label = [("route", route.label())];
         let seconds = elapsed.as_secs_f64();
         self.seconds.0.get_or_create(&label).observe(seconds);
-        let (lookups, time) = &mut self.totals.lock()[*route as usize];
+        let (lookups, failures, time) = &mut self.totals.lock()[*route as usize];
         (*lookups, *time) = (*lookups + 1, *time + elapsed);
+        *failures += u64::from(verdict.is_failure());
         self.failures.inc_by(verdict.is_failure().into());
         self.blocked.inc_by(verdict.block().is_some().into());
         let is_key = matches!(kind, RecordType::DS | RecordType::DNSKEY);
@@ -98,9 +101,10 @@ impl Metrics {
     /// Those that any lookup took.
     pub(super) fn routes(&self) -> Vec<RouteStatus> {
         let totals = Route::VARIANTS.iter().zip(*self.totals.lock());
-        let status = |(&route, (lookups, time)): (_, (u64, Duration))| RouteStatus {
+        let status = |(&route, (lookups, failures, time)): (_, (u64, u64, Duration))| RouteStatus {
             route,
             lookups,
+            failures,
             mean_milliseconds: time.as_secs_f64() * 1e3 / lookups as f64,
         };
         totals.map(status).filter(|it| it.lookups > 0).collect()

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::event::Event;
 use super::hit_rate::HitRate;
 use crate::fault;
+use crate::outcome::Exposure;
 
 /// A flapping link gets one line in this time.
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
@@ -22,7 +23,8 @@ const EXAMINE: &str = "run `pdns-proxy doctor` to find the cause";
 #[derive(Default)]
 pub(super) struct Problems {
     servers: Vec<Server>,
-    misses_in_outage: bool,
+    /// The most that a name reveals in an outage, or `None` if its lookup fails.
+    in_outage: Option<Exposure>,
     hit_rate: HitRate,
     portal: Option<(Stopwatch, Duration)>,
     outages: Outages,
@@ -67,7 +69,7 @@ pub(crate) struct Outages {
 }
 
 impl Problems {
-    pub(super) fn new(servers: &[Endpoint], misses_in_outage: bool) -> Self {
+    pub(super) fn new(servers: &[Endpoint], in_outage: Option<Exposure>) -> Self {
         let server = |url: &Endpoint| {
             let mut server = Server::default();
             server.status.url = url.to_string();
@@ -76,7 +78,7 @@ impl Problems {
         };
         Self {
             servers: servers.iter().map(server).collect(),
-            misses_in_outage,
+            in_outage,
             ..Self::default()
         }
     }
@@ -99,7 +101,7 @@ impl Problems {
                 self.outages.count += u64::from(ongoing);
                 match ongoing {
                     true => tracing::warn!("an outage has begun, so {}", self.consequence()),
-                    false => tracing::info!("the outage is over; `status` shows what it cost"),
+                    false => tracing::info!("the outage is over; `status` shows who saw what"),
                 }
             }
             Event::MissRoute(trouble) => {
@@ -175,7 +177,7 @@ impl Problems {
                 false => trouble,
             };
             list.push(format!(
-                "the route of --on-miss fails: {trouble}; {EXAMINE}"
+                "names that the resolver lacks get no answer, since the route of --on-miss fails: {trouble}; {EXAMINE}"
             ));
         }
         for (server, trouble) in &self.unproven {
@@ -191,10 +193,13 @@ impl Problems {
     }
 
     fn consequence(&self) -> &'static str {
-        match (self.outages.ongoing, self.misses_in_outage) {
+        match (self.outages.ongoing, self.in_outage) {
             (false, _) => "lookups wait",
-            (true, true) => "lookups take the route for misses",
-            (true, false) => "lookups fail",
+            (true, Some(Exposure::WithAddress)) => {
+                "new names are looked up elsewhere, and can be seen with your address"
+            }
+            (true, Some(_)) => "new names are relayed, and nobody sees them with your address",
+            (true, None) => "new names get no answer, and nobody sees them",
         }
     }
 }

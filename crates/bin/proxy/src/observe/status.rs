@@ -5,7 +5,8 @@ use std::net::{IpAddr, SocketAddr};
 use pdns_lists::block::ListStatus;
 use serde::{Deserialize, Serialize};
 
-use super::census::Outward;
+use super::counts::Outward;
+use super::history::History;
 use super::metrics::RouteStatus;
 use super::problems::{Outages, ServerStatus};
 use crate::clients::is_shared;
@@ -19,6 +20,8 @@ pub(crate) struct Status {
     pub(crate) blocked_names: u64,
     pub(crate) local_names: u64,
     pub(crate) forwarded_names: u64,
+    /// The counts above are since the start. These outlast it.
+    pub(crate) history: History,
     pub(crate) refused: Refused,
     pub(crate) lists: Vec<ListStatus>,
     pub(crate) own_rules: usize,

@@ -15,7 +15,7 @@ use super::forwarding::Forwarding;
 use super::question::Question;
 use crate::miss::{Leads, Miss};
 use crate::outcome::{Outcome, Route, Verdict};
-use crate::rules::{Blocking, Decision, Rules};
+use crate::rules::{Blocking, Decision, Profile, Rules};
 use crate::text::host_text;
 
 /// How often one chain of aliases may cross between the public DNS and the user's rules.
@@ -24,8 +24,9 @@ const MAX_CROSSINGS: usize = 8;
 const OWN_TTL: u32 = 600;
 
 /// The names that the hosts files lead through from `name`, or `None` if they run in a circle.
-pub(super) fn own_targets(rules: &Rules, name: &Name) -> Option<Vec<Name>> {
-    let chain = std::iter::successors(rules.alias_of(name), |it| rules.alias_of(it));
+pub(super) fn own_targets(rules: &Rules, name: &Name, profile: Profile) -> Option<Vec<Name>> {
+    let alias_of = |name: &Name| rules.alias_of(name, profile);
+    let chain = std::iter::successors(alias_of(name), alias_of);
     Some(Vec::from_iter(chain.take(MAX_CROSSINGS + 1))).filter(|it| it.len() <= MAX_CROSSINGS)
 }
 

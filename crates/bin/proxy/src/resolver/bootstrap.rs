@@ -14,7 +14,7 @@ use super::aliases::own_targets;
 use super::forwarding::Forwarding;
 use crate::miss::{Leads, Miss};
 use crate::outcome::Outcome;
-use crate::rules::{Blocking, Decision, Rules};
+use crate::rules::{Blocking, Decision, Profile, Rules};
 
 /// A list's host may redirect to ever new ones.
 const MAX_KNOWN: usize = 256;
@@ -55,7 +55,7 @@ impl Bootstrap {
     }
 
     async fn look_up(&self, name: &Name, kind: RecordType) -> Outcome {
-        let targets = own_targets(&self.rules, name).unwrap_or_default();
+        let targets = own_targets(&self.rules, name, Profile::HOUSE).unwrap_or_default();
         let name = targets.last().unwrap_or(name);
         match self.rules.decide(name, kind, Blocking::Off) {
             Some(Decision::Answer(outcome)) => *outcome,

@@ -252,7 +252,7 @@ mod tests {
                 rules: Rules::new(Default::default(), Vec::new(), None)
                     .unwrap()
                     .into(),
-                observer: Observer::new(&[], false).into(),
+                observer: Observer::new(&[], None).into(),
                 forwarding: Forwarding {
                     listening: Vec::new(),
                     insecure: Vec::new(),

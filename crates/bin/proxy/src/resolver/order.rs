@@ -14,7 +14,7 @@ use pdns_wire::PushRequest;
 use super::portal::Portal;
 use super::{InTrouble, Question, Resolver, aliases, dns64};
 use crate::miss::Leads;
-use crate::observe::{Event, Served, Summary};
+use crate::observe::{Event, Summary};
 use crate::outcome::{Detour, Outcome, Route, note};
 use crate::private::Found;
 use crate::rules::{Blocking, Decision, LOOP_PROBE_LABEL};
@@ -33,7 +33,7 @@ impl Resolver {
     pub(crate) async fn lookup(&self, question: Question<'_>) -> Outcome {
         let (Question { name, kind, .. }, started) = (question, Instant::now());
         let is_probe = name.iter().next() == Some(LOOP_PROBE_LABEL.as_bytes());
-        let outcome = match self.made_up_aliases(name, kind) {
+        let outcome = match self.made_up_aliases(question) {
             Some(targets) => {
                 // It comes from no slot, so the last may become a PIR query.
                 let mut last = question;
@@ -61,28 +61,30 @@ impl Resolver {
             name,
             kind,
             client: None,
-            profile: self.rules.profile_of(from),
+            profile: self.rules.profile_of(from.into()),
             is_for_signatures: false,
         };
         let outcome = self.lookup(question).await;
         let summary = Arc::new(Summary::new(name, kind, &outcome));
-        (self.observer).note(Event::Query(from, &summary, Served::Fresh));
+        self.observer.note(Event::Trial(from.into(), &summary));
         outcome
     }
 
     /// Whether [`Self::explain`] may need the private path.
     pub(crate) fn may_be_public(&self, from: IpAddr, name: &Name, kind: RecordType) -> bool {
-        let blocking = Blocking::On(self.rules.profile_of(from));
-        self.rules.decide(name, kind, blocking).is_none() || self.rules.alias_of(name).is_some()
+        let (rules, profile) = (&self.rules, self.rules.profile_of(from.into()));
+        rules.decide(name, kind, Blocking::On(profile)).is_none()
+            || rules.alias_of(name, profile).is_some()
     }
 
     /// The names that `name` leads through by the user's own word: a NAT64's, or a hosts file's.
-    fn made_up_aliases(&self, name: &Name, kind: RecordType) -> Option<Vec<Name>> {
+    fn made_up_aliases(&self, question: Question<'_>) -> Option<Vec<Name>> {
+        let Question { name, kind, .. } = question;
         let prefix = self.nat64.for_answers().filter(|_| kind == RecordType::PTR);
         match prefix.and_then(|prefix| dns64::reverse_alias(prefix, name)) {
             Some(target) => Some(vec![target]),
             None if kind == RecordType::CNAME => Some(Vec::new()),
-            None => aliases::own_targets(&self.rules, name),
+            None => aliases::own_targets(&self.rules, name, question.profile),
         }
     }
 

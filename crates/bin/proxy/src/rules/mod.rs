@@ -3,34 +3,40 @@
 mod devices;
 mod forward;
 mod hosts;
+mod listing;
 mod own;
 mod rebinding;
+mod receipt;
 mod ruleset;
 mod special;
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use arc_swap::{ArcSwap, Guard};
 use hickory_proto::rr::{Name, RecordType};
 use parking_lot::Mutex;
-use pdns_client::Stopwatch;
-use pdns_daemon::StateDir;
+use pdns_daemon::{Source, StateDir};
 use pdns_dns::message::alias_targets;
 use pdns_dns::text::parse_name;
 use pdns_lists::block::{Choice, Shelf, Shelved};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::devices::Device;
-use self::devices::Devices;
+pub(crate) use self::devices::{Device, Member, address_text};
 pub(crate) use self::forward::{is_outside, reaches};
 use self::hosts::Hosts;
-pub(crate) use self::own::{OwnRules, Role};
+pub(crate) use self::listing::{Listing, whom};
+use self::own::Own;
+pub(crate) use self::own::{Edit, Role, Share, whole_text};
+pub(crate) use self::receipt::{Account, Receipt, Standing};
+use self::receipt::{Deed, Effect, Memento};
+use self::ruleset::Pause;
 pub(crate) use self::ruleset::{Blocking, Profile, Ruleset};
-pub(crate) use self::special::LOOP_PROBE_LABEL;
+pub(crate) use self::special::{LOOP_PROBE_LABEL, check_rulable};
+use crate::clients::Client;
 use crate::outcome::Outcome;
 
 /// A pause is easily forgotten.
@@ -46,24 +52,21 @@ pub(crate) struct Settings {
     pub(crate) blocks_rebinding: bool,
 }
 
-/// What the user changes while the proxy runs.
+/// What the user changes while the proxy runs, and can undo.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Change {
-    AddForwards {
-        rules: Vec<(String, SocketAddr)>,
-    },
-    RemoveForward {
-        suffix: String,
-    },
-    /// Makes the rule for a name and all below it, or takes it back if it has this role, or any.
-    SetOwnRule {
-        name: String,
-        role: Option<Role>,
-        remove: bool,
-    },
     /// Lifts every block for this long, or ends the pause.
     Pause(Option<Duration>),
+    Edit(Edit),
+}
+
+/// A change to the suffixes that are forwarded until the proxy stops.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Forward {
+    Add(Vec<(String, SocketAddr)>),
+    Remove(String),
 }
 
 /// What the rules make of a question.
@@ -127,14 +130,14 @@ impl Rules {
     }
 
     /// The name that a hosts file makes `name` an alias of.
-    pub(crate) fn alias_of(&self, name: &Name) -> Option<Name> {
-        match self.decide(name, RecordType::CNAME, Blocking::OwnOnly)? {
+    pub(crate) fn alias_of(&self, name: &Name, profile: Profile) -> Option<Name> {
+        match self.decide(name, RecordType::CNAME, Blocking::OwnOnly(profile))? {
             Decision::Answer(outcome) => alias_targets(outcome.verdict.records()?, name).pop(),
             Decision::Forward(_) => None,
         }
     }
 
-    pub(crate) fn profile_of(&self, client: IpAddr) -> Profile {
+    pub(crate) fn profile_of(&self, client: Client) -> Profile {
         self.current().profile_of(client)
     }
 
@@ -143,16 +146,14 @@ impl Rules {
     pub(crate) fn load(&self, settings: Settings) -> Result<()> {
         self.edit(|rules| {
             rules.hosts = Hosts::read(&settings.hosts)?.into();
-            rules.devices = Devices::new(settings.devices)?.into();
+            devices::check(&settings.devices)?;
+            rules.configured = settings.devices.into();
             let forwards = &mut rules.forwards;
             forwards.configure(&settings.forwards, &self.listening)?;
-            let devices = rules.devices.all.iter().map(|device| &device.lists);
-            let lists = devices.chain([&settings.lists]).flat_map(Choice::keys);
-            rules.shelf = rules.shelf.stocked(lists, self.state.clone());
             (rules.choice, rules.blocks_rebinding) = (settings.lists, settings.blocks_rebinding);
-            if let Some(state) = &self.state {
-                rules.own = rules.own.read_again(state).into();
-            }
+            self.read_own(rules);
+            let lists = rules.wanted_lists().into_iter();
+            rules.shelf = rules.shelf.stocked(lists, self.state.clone());
             Ok(())
         })
     }
@@ -169,33 +170,93 @@ impl Rules {
         });
     }
 
-    pub(crate) fn change(&self, change: Change) -> Result<()> {
+    pub(crate) fn forward(&self, change: Forward) -> Result<()> {
         self.edit(|rules| match change {
-            Change::AddForwards { rules: added } => {
+            Forward::Add(added) => {
                 let parse = |(suffix, server): (String, _)| Ok((parse_name(&suffix)?, server));
                 let added = added.into_iter().map(parse).collect::<Result<Vec<_>>>()?;
                 rules.forwards.add(&added, &self.listening)
             }
-            Change::RemoveForward { suffix } => rules.forwards.remove(&parse_name(&suffix)?),
-            Change::SetOwnRule { name, role, remove } => {
-                let state = self.state.as_ref();
-                let state = state.context("there is no state folder; give --state-dir")?;
-                // The user may have edited the file.
-                let mut own = rules.own.read_again(state);
-                let earlier = own.set(&parse_name(&name)?, role.filter(|_| !remove))?;
-                ensure!(
-                    !remove || earlier.is_some_and(|it| role.is_none_or(|role| role == it)),
-                    "you have no such rule for {name}; `pdns-proxy allow` and `pdns-proxy block` list yours"
-                );
-                // A rule that could not be written is not made, since a restart would lose it.
-                own.write(state).map(|()| rules.own = own.into())
-            }
+            Forward::Remove(suffix) => rules.forwards.remove(&parse_name(&suffix)?),
+        })
+    }
+
+    pub(crate) fn change(&self, change: Change) -> Result<Receipt> {
+        self.edit(|rules| match change {
             Change::Pause(time) => {
                 ensure!(time <= Some(MAX_PAUSE), "a pause lasts a week at most");
-                rules.pause = time.map(|time| (Stopwatch::start(), time));
-                Ok(())
+                let title = time.map_or("ending the pause", |_| "pausing").into();
+                let effect = Effect::Pause;
+                let pause = Memento::Pause(time.map(Pause::begin));
+                self.enact(rules, pause, Deed { title, effect })
+            }
+            Change::Edit(edit) => {
+                // The user may have edited the file.
+                self.read_own(rules);
+                let (own, deed) = edit.apply(rules)?;
+                self.enact(rules, Memento::Own(own.into()), deed)
             }
         })
+    }
+
+    /// Puts back what a change replaced, unless that would take a later change back too.
+    pub(crate) fn undo(&self, receipt: &Receipt) -> Result<Receipt> {
+        self.edit(|rules| {
+            self.read_own(rules);
+            let title = receipt.title();
+            ensure!(
+                receipt.is_current(rules),
+                "something has changed since {title}, so that cannot be undone"
+            );
+            let deed = Deed::plain(format!("undoing {title}"), format!("Undone: {title}."));
+            self.enact(rules, receipt.before.clone(), deed)
+        })
+    }
+
+    fn enact(&self, rules: &mut Ruleset, after: Memento, deed: Deed) -> Result<Receipt> {
+        let before = after.same_part_of(rules);
+        match &after {
+            Memento::Pause(pause) => rules.pause = *pause,
+            Memento::Own(own) => self.keep_own(rules, own.clone())?,
+        }
+        Ok(Receipt {
+            deed,
+            before,
+            after,
+        })
+    }
+
+    /// What could not be written is not put in force, since a restart would lose it.
+    fn keep_own(&self, rules: &mut Ruleset, own: Arc<Own>) -> Result<()> {
+        let state = self.state.as_ref();
+        let state = state.context("there is no state folder; give --state-dir")?;
+        let earlier = rules.sources();
+        rules.set_own(own);
+        rules.pick_lists();
+        let is_new_file = |it: &Source| matches!(it, Source::File(_)) && !earlier.contains(it);
+        let mut new_files = rules
+            .listings()
+            .into_iter()
+            .filter(|it| is_new_file(&it.key.0));
+        if let Some(error) = new_files.find_map(|it| it.status.error) {
+            bail!(error);
+        }
+        rules.own.write(state)?;
+        rules.own_trouble = None;
+        for source in earlier.difference(&rules.sources()) {
+            if let Err(error) = rules.shelf.discard(source) {
+                tracing::warn!("cannot delete the copy of {source}: {error}");
+            }
+        }
+        Ok(())
+    }
+
+    /// A file that cannot be used leaves the user's own part as it is.
+    fn read_own(&self, rules: &mut Ruleset) {
+        let read = self.state.as_ref().map(Own::read).transpose();
+        rules.own_trouble = read.as_ref().err().cloned();
+        let own = read.ok().flatten().map_or(rules.own.clone(), Arc::new);
+        rules.set_own(own);
     }
 
     /// No edit comes between, so the last report is always the true one.
@@ -204,13 +265,13 @@ impl Rules {
         report(self.current().troubles());
     }
 
-    fn edit(&self, change: impl FnOnce(&mut Ruleset) -> Result<()>) -> Result<()> {
+    fn edit<T>(&self, change: impl FnOnce(&mut Ruleset) -> Result<T>) -> Result<T> {
         let _editing = self.editing.lock();
         let mut rules = Ruleset::clone(&self.current());
-        change(&mut rules)?;
+        let made = change(&mut rules)?;
         rules.pick_lists();
         self.current.store(rules.into());
-        Ok(())
+        Ok(made)
     }
 }
 
@@ -222,5 +283,9 @@ pub(crate) fn fuzz(bytes: &[u8]) {
     let _ = hosts.add(bytes, std::path::Path::new("fuzz"));
     let _ = hosts.answer(&name, RecordType::A);
     pdns_lists::block::fuzz(bytes, &name);
-    let _ = (own::Own::parse(&text), text.parse::<Device>());
+    let _ = (text.parse::<Device>(), crate::site::without_front(&name));
+    if let Ok(own) = Own::parse(&text) {
+        let written = own.to_text().expect("what was read can be written");
+        assert!(Own::parse(&written).is_ok_and(|it| it == own));
+    }
 }

@@ -1,22 +1,26 @@
 //! The rules as they stand at one moment, and their order of precedence.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use hickory_proto::rr::{Name, RecordType};
+use jiff::Timestamp;
 use pdns_client::Stopwatch;
 use pdns_lists::block::{Choice, Lists, Ruling, Shelf};
 
-use super::devices::{Device, Devices};
+use super::devices::{Device, Devices, Member};
 use super::forward::Forwards;
 use super::hosts::Hosts;
-use super::own::{Own, OwnRules, Role};
+use super::own::{Own, Role, Share};
 use super::{rebinding, special};
+use crate::clients::{Client, Pass};
 use crate::outcome::{Block, Outcome, Route};
+use crate::secret::Secret;
 use crate::text::host_text;
 
-/// Which lists apply to a client: the house's alone, or first a device's own.
+/// Which rules and lists apply to a client: the house's alone, or first a device's own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Profile(Option<u16>);
 
@@ -29,44 +33,86 @@ impl Profile {
 pub(crate) enum Blocking {
     On(Profile),
     /// The user's own, but no list's.
-    OwnOnly,
+    OwnOnly(Profile),
     Off,
+}
+
+/// It lasts until it is ended, so that the cache can be cleared in the same step.
+#[derive(Clone, Copy)]
+pub(super) struct Pause {
+    since: Stopwatch,
+    time: Duration,
+    /// For people to read.
+    end: Timestamp,
+}
+
+impl Pause {
+    pub(super) fn begin(time: Duration) -> Self {
+        let (since, end) = (Stopwatch::start(), Timestamp::now() + time);
+        Self { since, time, end }
+    }
+}
+
+impl PartialEq for Pause {
+    fn eq(&self, other: &Self) -> bool {
+        self.end == other.end
+    }
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Ruleset {
     pub(super) forwards: Forwards,
+    pub(super) configured: Arc<[Device]>,
     pub(super) devices: Arc<Devices>,
     pub(super) shelf: Shelf,
     pub(super) hosts: Arc<Hosts>,
     pub(super) own: Arc<Own>,
+    /// Why the file of `own` is not in force.
+    pub(super) own_trouble: Option<String>,
     pub(super) choice: Choice,
-    /// It lasts until it is ended, so that the cache can be cleared in the same step.
-    pub(super) pause: Option<(Stopwatch, Duration)>,
+    pub(super) pause: Option<Pause>,
     pub(super) blocks_rebinding: bool,
     house_lists: Lists,
     device_lists: Vec<Lists>,
 }
 
 impl Ruleset {
-    /// Takes from the shelf what the house and each device have chosen.
-    pub(super) fn pick_lists(&mut self) {
-        self.house_lists = self.shelf.pick(&self.choice);
-        let devices = self.devices.all.iter();
-        self.device_lists = devices.map(|it| self.shelf.pick(&it.lists)).collect();
+    /// Takes `own` in place of the user's own part, and joins it with the configuration.
+    pub(super) fn set_own(&mut self, own: Arc<Own>) {
+        self.devices = Devices::new(&self.configured, &own).into();
+        self.own = own;
     }
 
-    /// A device with no lists of its own shares the house's profile, and so its cached answers.
-    pub(crate) fn profile_of(&self, client: IpAddr) -> Profile {
+    /// Takes from the shelf what the house and each device have chosen. It may read a new list.
+    pub(super) fn pick_lists(&mut self) {
+        self.shelf.keep_to(&self.wanted_lists());
+        let pick = |member| self.shelf.pick(self.lists_of(member).map(|(key, _)| key));
+        let devices = self.devices().iter().map(Some).map(pick).collect();
+        (self.house_lists, self.device_lists) = (pick(None), devices);
+    }
+
+    /// A device with nothing of its own shares the house's profile, and so its cached answers.
+    pub(crate) fn profile_of(&self, client: Client) -> Profile {
         (self.devices.place_of(client)).map_or(Profile::HOUSE, |place| self.profile_at(place))
     }
 
-    pub(crate) fn devices(&self) -> &[Device] {
+    pub(crate) fn devices(&self) -> &[Member] {
         &self.devices.all
     }
 
-    pub(crate) fn device_name(&self, client: IpAddr) -> Option<&str> {
+    pub(crate) fn device_name(&self, client: Client) -> Option<&str> {
         Some(&self.devices()[self.devices.place_of(client)?].name)
+    }
+
+    /// By its name, or by an address.
+    pub(crate) fn find_device(&self, text: &str) -> Result<&Member> {
+        let lack = || format!("no device is named {text:?}; `pdns-proxy device` shows them");
+        self.devices.find(text.trim()).with_context(lack)
+    }
+
+    /// The device whose address for away from home has this secret.
+    pub(crate) fn holder_of(&self, secret: Secret) -> Option<(&Member, Pass)> {
+        self.devices.holder_of(secret)
     }
 
     pub(crate) fn forwards(&self) -> Vec<(String, SocketAddr)> {
@@ -79,18 +125,24 @@ impl Ruleset {
     }
 
     fn profile_at(&self, place: usize) -> Profile {
-        let has_lists = !self.device_lists[place].is_empty();
-        Profile(u16::try_from(place).ok().filter(|_| has_lists))
+        let rules = &self.devices()[place].own.share.rules;
+        let is_plain = self.device_lists[place].is_empty() && rules.is_empty();
+        Profile(u16::try_from(place).ok().filter(|_| !is_plain))
     }
 
-    /// Whether no device's own lists say anything of `name`.
+    /// Whether no device's own rules or lists say anything of `name`.
     pub(crate) fn is_alike_for_all(&self, name: &Name) -> bool {
         self.device_lists.iter().all(|it| it.are_silent_on(name))
+            && (self.devices().iter()).all(|it| it.own.share.rule_on(name).is_none())
     }
 
     pub(crate) fn pause_left(&self) -> Option<Duration> {
         self.pause
-            .map(|(since, time)| time.saturating_sub(since.elapsed()))
+            .map(|it| it.time.saturating_sub(it.since.elapsed()))
+    }
+
+    pub(crate) fn pause_end(&self) -> Option<Timestamp> {
+        self.pause.map(|it| it.end)
     }
 
     /// During a pause no device may keep an answer beyond its end.
@@ -98,19 +150,27 @@ impl Ruleset {
         (self.pause_left()).map_or(ttl, |left| ttl.min(left.as_secs() as u32))
     }
 
-    pub(crate) fn own_rules(&self) -> OwnRules {
-        self.own.list()
+    /// The user's own rules and lists for the whole house.
+    pub(crate) fn house(&self) -> &Share {
+        &self.own.house
     }
 
-    /// The user's own rule that covers `name`, and the name that it was made for.
-    pub(crate) fn own_rule_on(&self, name: &Name) -> Option<(&Name, Role)> {
-        self.own.rule_on(name)
+    pub(crate) fn own_rule_count(&self) -> usize {
+        self.own.rule_count()
+    }
+
+    /// The user's own rule that decides on `name`, and the name that it was made for. A device's
+    /// come before the house's.
+    pub(crate) fn own_rule_on(&self, name: &Name, profile: Profile) -> Option<(&Name, Role)> {
+        let device = profile.0.and_then(|it| self.devices().get(usize::from(it)));
+        let of_device = device.and_then(|it| it.own.share.rule_on(name));
+        of_device.or_else(|| self.own.house.rule_on(name))
     }
 
     /// Whatever is not in force as the user meant it, and what to do.
     pub(crate) fn troubles(&self) -> Vec<String> {
         let lists = self.shelf.troubles(|_| true);
-        lists.chain(self.own.trouble.clone()).collect()
+        lists.chain(self.own_trouble.clone()).collect()
     }
 
     /// The user's own rules come first, then the hosts files, then the lists.
@@ -122,8 +182,9 @@ impl Ruleset {
     ) -> Option<Outcome> {
         let blocking = self.pause.map_or(blocking, |_| Blocking::Off);
         let blocked = |block| Some(Outcome::blocked(Route::Local, name, block));
-        let own = self.own.rule_on(name);
-        if let Some((ruled, Role::Block)) = own.filter(|_| blocking != Blocking::Off) {
+        if let Blocking::On(profile) | Blocking::OwnOnly(profile) = blocking
+            && let Some((ruled, Role::Block)) = self.own_rule_on(name, profile)
+        {
             let rule = format!("block {}", host_text(ruled));
             return blocked(Block::new(rule, "your own rules".into(), None));
         }
@@ -145,7 +206,7 @@ impl Ruleset {
                 }
                 Ruling::Excepted | Ruling::Allowed => None,
             },
-            Blocking::OwnOnly | Blocking::Off => None,
+            Blocking::OwnOnly(_) | Blocking::Off => None,
         };
         let is_let_through = || {
             self.blocking_behind(name, kind, Blocking::On(Profile::HOUSE))
@@ -163,10 +224,13 @@ impl Ruleset {
         kind: RecordType,
         blocking: Blocking,
     ) -> Blocking {
-        match (self.own.rule_on(name), blocking) {
+        let (Blocking::On(profile) | Blocking::OwnOnly(profile)) = blocking else {
+            return Blocking::Off;
+        };
+        match (self.own_rule_on(name, profile), blocking) {
             (Some((_, Role::Allow)), _) => Blocking::Off,
-            (_, Blocking::On(profile)) => match self.ruling(name, kind, profile) {
-                Some(Ruling::Excepted | Ruling::Allowed) => Blocking::OwnOnly,
+            (_, Blocking::On(_)) => match self.ruling(name, kind, profile) {
+                Some(Ruling::Excepted | Ruling::Allowed) => Blocking::OwnOnly(profile),
                 _ => blocking,
             },
             _ => blocking,
@@ -191,11 +255,13 @@ impl Ruleset {
     }
 
     /// A device's lists outrank the house's, and the user's own `allow` outranks both.
-    fn ruling(&self, name: &Name, kind: RecordType, Profile(device): Profile) -> Option<Ruling> {
-        if let Some((_, Role::Allow)) = self.own.rule_on(name) {
+    fn ruling(&self, name: &Name, kind: RecordType, profile: Profile) -> Option<Ruling> {
+        if let Some((_, Role::Allow)) = self.own_rule_on(name, profile) {
             return Some(Ruling::Allowed);
         }
-        let device = device.and_then(|place| self.device_lists.get(usize::from(place)));
+        let device = profile
+            .0
+            .and_then(|place| self.device_lists.get(usize::from(place)));
         let mut lists = device.into_iter().chain([&self.house_lists]);
         lists.find_map(|lists| lists.rule_on(name, kind))
     }

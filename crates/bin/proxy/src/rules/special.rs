@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::LazyLock;
 
+use anyhow::{Result, ensure};
 use hickory_proto::op::ResponseCode::{self, NXDomain, NoError};
 use hickory_proto::rr::rdata::{HINFO, PTR};
 use hickory_proto::rr::{Name, RData, RecordType};
 
 use crate::outcome::Outcome;
+use crate::text::host_text;
 
 /// The first label of the names with which `doctor` looks for a forwarding loop.
 pub(crate) const LOOP_PROBE_LABEL: &str = "_pdns-loop-probe";
@@ -65,6 +67,16 @@ pub(super) fn fixed(name: &Name, kind: RecordType) -> Option<Outcome> {
     }
     let is_probe = name.iter().next() == Some(LOOP_PROBE_LABEL.as_bytes());
     is_probe.then(|| Outcome::denial(name, NXDomain))
+}
+
+/// Refuses a rule that would have no effect.
+pub(crate) fn check_rulable(name: &Name) -> Result<()> {
+    ensure!(
+        fixed(name, RecordType::A).is_none(),
+        "{} has a fixed meaning on every device, so no rule can block or allow it",
+        host_text(name)
+    );
+    Ok(())
 }
 
 /// Firefox takes its names to a DoH server of its own choice, unless this one is denied.

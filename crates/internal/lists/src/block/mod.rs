@@ -14,7 +14,7 @@ mod zones;
 
 pub use self::list::Purpose;
 pub use self::ruling::{Choice, Lists, Ruling};
-pub use self::shelf::{ListStatus, Shelf, Shelved};
+pub use self::shelf::{Key, ListStatus, Shelf, Shelved};
 pub use self::zones::{Fields, unbound_option};
 
 /// The entry point for the parser, and for matching.

@@ -2,6 +2,7 @@
 //! stays as it was.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 
 use anyhow::Result;
 use pdns_daemon::{Source, StateDir, file};
@@ -9,12 +10,13 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::list::{List, MAX_RULES, Purpose};
-use super::ruling::{Choice, Lists};
+use super::ruling::Lists;
 use crate::download::Downloader;
-use crate::kept::{Format, Kept};
+use crate::kept::{Format, Kept, sum_name};
 use crate::lines::in_file;
 
-type Key = (Source, Purpose);
+/// A list, and what it is for.
+pub type Key = (Source, Purpose);
 
 /// The lists as they stand at one moment. Its clones share their rules.
 #[derive(Clone, Default)]
@@ -28,14 +30,14 @@ pub struct Shelf {
 pub struct Shelved(Key, Kept<List>);
 
 /// How one list stands, as `status --json` shows it.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ListStatus {
     /// Its file or URL.
     pub source: String,
     /// Whether it is an allow list.
     pub allows: bool,
     /// Whether a bare name in it covers all below that name.
-    #[serde(default)]
     pub has_domains: bool,
     /// Those in force.
     pub rules: usize,
@@ -45,6 +47,14 @@ pub struct ListStatus {
     pub age_seconds: Option<u64>,
     /// Why there is no newer one.
     pub error: Option<String>,
+    /// Whether a good one has been read.
+    pub is_loaded: bool,
+    /// Whether the user has paused it.
+    pub is_paused: bool,
+    /// Whether it applies to the whole house.
+    pub is_for_all: bool,
+    /// The devices that have it as a list of their own.
+    pub devices: Vec<String>,
 }
 
 impl Shelf {
@@ -54,27 +64,51 @@ impl Shelf {
         let lists = BTreeMap::new();
         let mut shelf = Self { lists, state };
         for key in BTreeSet::from_iter(keys) {
-            let ((source, purpose), room) = (&key, shelf.room_for(&key));
-            let mut kept = self.lists.get(&key).cloned().unwrap_or(Kept::NONE);
-            match (source, &shelf.state) {
-                (Source::File(path), _) => {
-                    let list = in_file(path, |file| List::read(file, *purpose, room));
-                    match list.and_then(|list| Ok((list, path.metadata()?.modified()?))) {
-                        Ok((list, written)) => kept.take(list, written, source),
-                        Err(error) => kept.trouble = Some(format!("{error:#}")),
-                    }
-                }
-                (Source::Url(url), Some(state)) if !self.lists.contains_key(&key) => {
-                    kept = Kept::open((*purpose, room), url, state);
-                    if kept.list().is_some() && state.file(&mark_name(url)).exists() {
-                        kept.trouble = Some(format!("the last download of {source} failed"));
-                    }
-                }
-                (Source::Url(_), _) => {}
-            }
-            shelf.lists.insert(key, kept);
+            let earlier = self.lists.get(&key).cloned();
+            shelf.stock(key, earlier);
         }
         shelf
+    }
+
+    /// Holds just these lists from now on, and reads only those that are new. It blocks.
+    pub fn keep_to(&mut self, keys: &BTreeSet<Key>) {
+        self.lists.retain(|key, _| keys.contains(key));
+        for key in keys {
+            if !self.lists.contains_key(key) {
+                self.stock(key.clone(), None);
+            }
+        }
+    }
+
+    fn stock(&mut self, key: Key, earlier: Option<Kept<List>>) {
+        let ((source, purpose), room, is_new) = (&key, self.room_for(&key), earlier.is_none());
+        let mut kept = earlier.unwrap_or(Kept::NONE);
+        match (source, &self.state) {
+            (Source::File(path), _) => {
+                let list = in_file(path, |file| List::read(file, *purpose, room));
+                match list.and_then(|list| Ok((list, path.metadata()?.modified()?))) {
+                    Ok((list, written)) => kept.take(list, written, source),
+                    Err(error) => kept.trouble = Some(format!("{error:#}")),
+                }
+            }
+            (Source::Url(url), Some(state)) if is_new => {
+                kept = Kept::open((*purpose, room), url, state);
+                if kept.list().is_some() && state.file(&mark_name(url)).exists() {
+                    kept.trouble = Some(format!("the last download of {source} failed"));
+                }
+            }
+            (Source::Url(_), _) => {}
+        }
+        self.lists.insert(key, kept);
+    }
+
+    /// Deletes what the state folder holds of a list that nobody wants any more.
+    pub fn discard(&self, source: &Source) -> io::Result<()> {
+        let (Source::Url(url), Some(state)) = (source, &self.state) else {
+            return Ok(());
+        };
+        let names = [List::copy_name(url), sum_name(url), mark_name(url)];
+        (names.iter()).try_for_each(|name| file::remove(&state.file(name)))
     }
 
     /// The lists with a URL that are due for a download, or `all` of them.
@@ -106,10 +140,10 @@ impl Shelf {
         self.lists.entry(key).and_modify(|place| *place = kept);
     }
 
-    /// Those of the chosen lists that are in force.
-    pub fn pick(&self, choice: &Choice) -> Lists {
+    /// Those of these lists that are in force.
+    pub fn pick(&self, keys: impl Iterator<Item = Key>) -> Lists {
         let pick = |key: Key| Some((key.0.to_string(), self.lists.get(&key)?.list()?.clone()));
-        Lists(choice.keys().filter_map(pick).collect())
+        Lists(keys.filter_map(pick).collect())
     }
 
     /// What is wrong with the lists whose source is `wanted`, and what follows from it.
@@ -128,9 +162,11 @@ impl Shelf {
         })
     }
 
-    /// How each list stands.
-    pub fn status(&self) -> Vec<ListStatus> {
-        let status = |((source, purpose), kept): (&Key, &Kept<List>)| ListStatus {
+    /// How a list stands, as if it applied to nobody. One that is not here has no rules.
+    pub fn status(&self, key: &Key) -> ListStatus {
+        let ((source, purpose), absent) = (key, Kept::NONE);
+        let kept = self.lists.get(key).unwrap_or(&absent);
+        ListStatus {
             source: source.to_string(),
             allows: *purpose == Purpose::Allow,
             has_domains: *purpose == Purpose::BlockDomains,
@@ -138,8 +174,9 @@ impl Shelf {
             skipped: kept.list().map_or(0, |list| list.remarks.skipped()),
             age_seconds: kept.age().map(|age| age.as_secs()),
             error: kept.trouble.clone(),
-        };
-        self.lists.iter().map(status).collect()
+            is_loaded: kept.list().is_some(),
+            ..ListStatus::default()
+        }
     }
 
     fn room_for(&self, key: &Key) -> usize {

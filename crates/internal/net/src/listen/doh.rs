@@ -1,5 +1,7 @@
 //! The server's side of DNS over HTTPS (RFC 8484).
 
+use std::net::IpAddr;
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,11 +13,30 @@ use tokio::net::TcpListener;
 
 use super::https::{Body, Server, ServerLimits, status, typed};
 use super::listener::{Handler, Immediate, Listener, Peer};
+use crate::Seats;
 use crate::framing::{DOH_MEDIA_TYPE, DOH_PATH};
 
 impl<H: Handler> Listener<H> {
     /// Serves DoH at `/dns-query`, by GET and POST.
     pub async fn https(self: Arc<Self>, socket: TcpListener, tls: Arc<ServerConfig>) {
+        let handler = Arc::clone(&self.handler);
+        let route = move |request: &Request<Body>| match request.uri().path() {
+            DOH_PATH => Continue(Arc::clone(&handler)),
+            _ => Break(status(StatusCode::NOT_FOUND)),
+        };
+        self.https_routed(socket, tls, route).await;
+    }
+
+    /// Serves DoH at any path. `route` gives each request its handler, or else its response.
+    pub async fn https_routed<G: Handler, R>(
+        self: Arc<Self>,
+        socket: TcpListener,
+        tls: Arc<ServerConfig>,
+        route: R,
+    ) where
+        R: Fn(&Request<Body>) -> ControlFlow<Response<Bytes>, Arc<G>>,
+        R: Clone + Send + Sync + 'static,
+    {
         let limits = ServerLimits {
             connections: self.limits.connections,
             connections_per_client: self.limits.connections_per_client,
@@ -27,9 +48,14 @@ impl<H: Handler> Listener<H> {
         let (reader, protocol) = (server.clone(), Protocol::Https);
         let handler = move |address, request| {
             let (server, this) = (reader.clone(), Arc::clone(&self));
+            let (routed, peer) = (route(&request), Peer { address, protocol });
             async move {
-                let response = respond(&server, &this, Peer { address, protocol }, request);
-                response.await.unwrap_or_else(status)
+                match routed {
+                    Continue(handler) => respond(&server, &this.in_flight, handler, peer, request)
+                        .await
+                        .unwrap_or_else(status),
+                    Break(response) => response,
+                }
             }
         };
         server.serve(socket, handler, shutdown).await;
@@ -38,19 +64,19 @@ impl<H: Handler> Listener<H> {
 
 async fn respond<H: Handler>(
     server: &Server,
-    listener: &Listener<H>,
+    in_flight: &Seats<IpAddr>,
+    handler: Arc<H>,
     peer: Peer,
     request: Request<Body>,
 ) -> Result<Response<Bytes>, StatusCode> {
     let query = query(server, request).await?;
     let mut reply = Vec::new();
-    let reply = match listener.handler.answer_now(&query, peer, &mut reply) {
+    let reply = match handler.answer_now(&query, peer, &mut reply) {
         Immediate::Reply => Some(reply),
         Immediate::Ignore => None,
         Immediate::Later => {
-            let seat = listener.in_flight.take(peer.address.ip());
+            let seat = in_flight.take(peer.address.ip());
             let _seat = seat.ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
-            let handler = Arc::clone(&listener.handler);
             handler.answer(query, peer, Arc::default()).await
         }
     };
@@ -58,9 +84,6 @@ async fn respond<H: Handler>(
 }
 
 async fn query(server: &Server, request: Request<Body>) -> Result<Vec<u8>, StatusCode> {
-    if request.uri().path() != DOH_PATH {
-        return Err(StatusCode::NOT_FOUND);
-    }
     match *request.method() {
         Method::GET => {
             let mut parameters = request.uri().query().unwrap_or("").split('&');

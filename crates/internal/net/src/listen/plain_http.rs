@@ -19,11 +19,11 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 /// Far more than probes, scrapers and browsers open: in all, and from one address.
-const CONNECTIONS: (usize, usize) = (256, 64);
+pub const CONNECTIONS: (usize, usize) = (256, 64);
 /// A connection carries one request, and is closed after this long whatever it does.
 const CONNECTION_TIME: Duration = Duration::from_secs(10);
 /// A form with one pasted URL in it.
-const MAX_BODY_BYTES: usize = 16 << 10;
+pub const MAX_BODY_BYTES: usize = 16 << 10;
 
 /// Answers each request, for ever.
 pub async fn serve<F>(

@@ -9,8 +9,9 @@ use hickory_proto::rr::{Name, RecordType};
 use pdns_daemon::values;
 use pdns_dns::text::parse_name;
 
+use super::household::{DeviceCommand, ListCommand, OwnRule};
 use super::parse::{forward, name_server, record_type};
-use crate::text::{Subject, rule_name};
+use crate::text::Subject;
 
 #[derive(Clone, Subcommand)]
 pub(crate) enum Command {
@@ -47,6 +48,16 @@ pub(crate) enum Command {
     Allow(OwnRule),
     /// Block a name and all below it, whatever the lists say
     Block(OwnRule),
+    /// Show the lists and whom each applies to, or add, pause or remove one
+    List {
+        #[command(subcommand)]
+        command: Option<ListCommand>,
+    },
+    /// Show the devices, or name one, or give it an address for away from home
+    Device {
+        #[command(subcommand)]
+        command: Option<DeviceCommand>,
+    },
     /// Block nothing for a while
     Pause {
         /// How long, at most a week
@@ -123,16 +134,6 @@ pub(crate) enum ForwardCommand {
         #[arg(value_parser = parse_name)]
         suffix: Name,
     },
-}
-
-#[derive(Clone, clap::Args)]
-pub(crate) struct OwnRule {
-    /// The name, or a URL that has it. Without one, your rules are listed
-    #[arg(value_parser = rule_name)]
-    pub(crate) name: Option<Name>,
-    /// Take the rule back
-    #[arg(long, requires = "name")]
-    pub(crate) remove: bool,
 }
 
 #[derive(Clone, clap::Args)]

@@ -1,6 +1,7 @@
 //! The command line, which is also the configuration file.
 
 mod command;
+mod household;
 mod parse;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -15,7 +16,8 @@ use pdns_daemon::{Flags, Source, TlsFlags, values};
 use pdns_https::{Endpoint, Pin};
 use pdns_net::DotServer;
 
-pub(super) use self::command::{Command, ForwardCommand, LogFlags, OwnRule, Setup};
+pub(super) use self::command::{Command, ForwardCommand, LogFlags, Setup};
+pub(super) use self::household::{DeviceCommand, ListCommand, ListUse, OwnRule};
 use self::parse::{DNS_PORT, budget, cache_size, cover, dns64, forward, log_size, on_miss};
 pub(super) use self::parse::{OnMiss, OnOutage, Rebinding, Shortcut};
 use crate::miss::DirectoryKey;
@@ -164,7 +166,7 @@ pub(super) struct Args {
     #[arg(long, global = true, value_name = "N", default_value = "0", value_parser = log_size)]
     pub(super) query_log: usize,
 
-    /// Serve the dashboard here, over plain HTTP; `dashboard` prints its address
+    /// Serve the dashboard here, over HTTPS if there is a certificate; `dashboard` prints its address
     #[arg(long, global = true, value_name = "ADDR:PORT")]
     pub(super) dashboard: Option<SocketAddr>,
 
@@ -191,6 +193,10 @@ pub(super) struct Args {
     /// Serve DoH here, at /dns-query; repeatable
     #[arg(long, global = true, value_name = "ADDR:PORT")]
     pub(super) listen_https: Vec<SocketAddr>,
+
+    /// Serve DoH here to the devices that have a secret address, and to nobody else; repeatable
+    #[arg(long, global = true, value_name = "ADDR:PORT")]
+    pub(super) listen_away: Vec<SocketAddr>,
 
     #[command(flatten)]
     pub(super) tls: TlsFlags,
