@@ -54,7 +54,7 @@ async fn an_outage_is_told_with_its_time_what_worked_and_who_saw_what() -> Resul
             "SERVFAIL",
             "No answer",
             "new names get no answer",
-            "1 name got no answer, and never left the house.",
+            "1 name got no answer, and stayed unseen.",
         ),
         (
             "miss",

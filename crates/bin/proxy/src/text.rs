@@ -126,14 +126,18 @@ pub(crate) fn plainly(message: &str) -> String {
     let mut parts = message.trim_end_matches('.').split(" (os error ");
     let mut text = String::from(parts.next().unwrap_or_default());
     text.extend(parts.map(|part| part.split_once(')').map_or(part, |(_, rest)| rest)));
-    // A name or a path keeps its case.
+    capitalized(text) + "."
+}
+
+/// A name or a path at its start keeps its case.
+pub(crate) fn capitalized(mut text: String) -> String {
     let first = text.split(' ').next().unwrap_or_default();
     if first.bytes().all(|it| it.is_ascii_lowercase()) && first != "localhost" {
         text.get_mut(..1)
             .into_iter()
             .for_each(str::make_ascii_uppercase);
     }
-    text + "."
+    text
 }
 
 /// Such as "1 name" and "1,024 names".
@@ -175,6 +179,22 @@ mod tests {
         }
         assert_eq!(Subject::parse("[::1]"), Subject::parse("::1"));
         assert!(Subject::parse("file:///home/letter.pdf").is_err());
+    }
+
+    #[test]
+    fn a_plain_message_is_a_sentence_without_the_systems_numbers() {
+        for (message, wanted) in [
+            (
+                "cannot connect: refused (os error 111)",
+                "Cannot connect: refused.",
+            ),
+            (
+                "ads.txt (gone (os error 2)); reload.",
+                "ads.txt (gone); reload.",
+            ),
+        ] {
+            assert_eq!(plainly(message), wanted);
+        }
     }
 
     #[test]

@@ -67,7 +67,7 @@ impl Door {
     pub(crate) fn advice(&self) -> Option<String> {
         let (name, ip) = (self.origin.name()?, self.origin.ip());
         Some(format!(
-            "At home that name must lead to this machine. If it does not, put the line \"{ip} {name}\" in one of the proxy's hosts files."
+            "At home {name} must lead to this machine. If it does not, put the line \"{ip} {name}\" in one of the proxy's hosts files."
         ))
     }
 

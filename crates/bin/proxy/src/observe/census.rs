@@ -94,7 +94,7 @@ mod tests {
 
     /// So many hours after a midnight that is not UTC's.
     fn at(hours: i32) -> ZonedDateTime {
-        let midnight = Date::constant(2027, 1, 1).to_zoned(TimeZone::fixed(offset(9)));
+        let midnight = Date::constant(2027, 1, 1).to_zoned_datetime(TimeZone::fixed(offset(9)));
         &midnight.unwrap() + hours.hours()
     }
 
@@ -199,7 +199,7 @@ mod tests {
         assert!(outages[0].when().contains("for 3 hours"));
         let wanted = [
             "1 name got an answer, seen by nobody.",
-            "1 name got no answer, and never left",
+            "1 name got no answer, and stayed unseen",
             "2 names left without your address, seen by the ODoH target",
             "1 name of those that left got no answer",
             "Nobody saw a name with your address.",

@@ -77,7 +77,7 @@ impl Outage {
             effects.extend((count > 0).then(|| format!("{} {fate}.", counted(count, "name"))));
         };
         tell(answered.private, "got an answer, seen by nobody");
-        tell(counts.refused, "got no answer, and never left the house");
+        tell(counts.refused, "got no answer, and stayed unseen");
         let [relayed, exposed] = [Exposure::Relayed, Exposure::WithAddress].map(seen_by);
         tell(
             answered.relayed,

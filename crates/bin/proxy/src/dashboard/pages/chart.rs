@@ -29,7 +29,7 @@ pub(super) fn render(bars: &[(String, Counts)]) -> Markup {
         svg.chart viewBox={ "0 0 " (10 * bars.len()) " 100" } preserveAspectRatio="none" role="img" aria-label=(summary) {
             @for (place, (label, counts)) in bars.iter().enumerate() { (bar(10 * place + 1, label, counts, most)) }
         }
-        div.axis { span { (first) } span { "at most " (grouped(most)) } span { (last) } }
+        div.axis { span { (first) } span { "tallest bar: " (grouped(most)) } span { (last) } }
         div.legend { @for (tone, words) in KEYS { span { span class={ "key " (tone) } {} (words) } } }
     }
 }
@@ -41,7 +41,7 @@ fn bar(x: usize, label: &str, counts: &Counts, most: u64) -> Markup {
     html! {
         g {
             title { (label) @for (count, (_, words)) in parts.iter().zip(KEYS) { " · " (grouped(*count)) " " (words) } }
-            rect.idle x=(x) y="0" width="8" height="100" {}
+            rect.idle x=(x) y="98" width="8" height="2" {}
             @for (index, (tone, _)) in KEYS.iter().enumerate().filter(|(index, _)| parts[*index] > 0) {
                 rect class=(tone) x=(x) y=(100.0 - height(parts[..=index].iter().sum())) width="8" height=(height(parts[index])) {}
             }

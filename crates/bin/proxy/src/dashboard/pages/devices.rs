@@ -66,7 +66,11 @@ fn named(scene: &Scene<'_>, member: &Member, sighting: Option<Sighting>) -> Mark
             div {
                 span.name { (member.name) }
                 @if scene.rules.device_name(scene.peer.into()) == Some(&member.name) { " " (this_one()) }
-                @if member.own.secret.is_some() { " " span.tag.fair { "Works away" } }
+                @if member.own.secret.and(scene.away).is_some() {
+                    " " span.tag.fair { "Secret address" }
+                } @else if member.addresses.is_empty() {
+                    " " span.tag.warn { "No address" }
+                }
                 small { (member.address_texts().join(", ")) }
                 small {
                     (counted(member.own.share.rules.len() as u64, "rule")) " · " (counted(lists.count() as u64, "list"))

@@ -64,7 +64,7 @@ fn banners(scene: &Scene<'_>) -> Markup {
             section.banner.bad aria-labelledby="problems" {
                 h2 #problems { "Needs attention" }
                 ul { @for problem in &status.problems { li { (with_code(&plainly(problem))) } } }
-                @if let Some(ongoing) = ongoing { (outage(ongoing)) }
+                @if let (Some(ongoing), Page::Overview) = (ongoing, scene.view.page) { (outage(ongoing)) }
             }
         }
         @if let Some(advice) = status.refused.advice() {

@@ -74,9 +74,10 @@ pub(super) fn row(scene: &Scene<'_>, listing: &Listing, actions: Markup) -> Mark
         _ => ("good", "In force"),
     };
     html! {
-        li {
-            div {
-                (name(&list.source)) " " span class={ "tag " (tone) } { (standing) }
+        li.long {
+            div { (name(&list.source)) " " span class={ "tag " (tone) } { (standing) } }
+            span.actions { (actions) }
+            div.details {
                 small { (if list.allows { "Allow list " } else { "Block list " }) (listing.whom()) }
                 small {
                     (if listing.is_configured { "From the configuration" } else { "Added by you" })
@@ -85,7 +86,6 @@ pub(super) fn row(scene: &Scene<'_>, listing: &Listing, actions: Markup) -> Mark
                     @if let Some(age) = list.age_seconds { " · " (roughly(Duration::from_secs(age))) " old" }
                 }
             }
-            span.actions { (actions) }
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::observe::{Filter, Record, Served, Summary};
 use crate::outcome::{Detour, Exposure, Route};
 use crate::roster::Roster;
 use crate::rules::{Role, check_rulable};
-use crate::text::{exact_clock, grouped, plainly};
+use crate::text::{capitalized, exact_clock, grouped};
 
 const PAGE_ROWS: usize = 100;
 
@@ -82,16 +82,16 @@ pub(super) fn row(scene: &Scene<'_>, record: &Record) -> Markup {
         .map_or_else(|| client.address.to_string(), String::from);
     let (tone, verdict) = verdict(record);
     html! {
-        li {
-            div {
-                (host(&summary.name)) " " span class={ "tag " (tone) } { (verdict) }
+        li.long {
+            div { (host(&summary.name)) " " span class={ "tag " (tone) } { (verdict) } }
+            (mend(scene, record, &device))
+            div.details {
                 small {
                     (time(record)) " · " bdi { (device) } @if client.pass.is_some() { ", by its secret address" }
                     " · " (kind(summary.kind))
                 }
-                small { (prose(&plainly(&account(record)))) }
+                small { (prose(&account(record))) }
             }
-            (mend(scene, record, &device))
         }
     }
 }
@@ -148,8 +148,8 @@ fn verdict(record: &Record) -> (&'static str, &'static str) {
 fn account(record: &Record) -> String {
     let summary = &*record.summary;
     let result = match (&summary.block, &summary.failure, summary.code) {
-        (Some(block), ..) if summary.route.is_private() => return block.to_string(),
-        (Some(block), ..) => block.to_string(),
+        (Some(block), ..) if summary.route.is_private() => return capitalized(block.to_string()),
+        (Some(block), ..) => capitalized(block.to_string()),
         (_, Some(note), ResponseCode::ServFail) => format!("Failed: {}", note.text),
         (_, Some(note), _) => format!("An old answer stood in: {}", note.text),
         (.., ResponseCode::NoError) if summary.has_records => "Answered".into(),
@@ -159,10 +159,11 @@ fn account(record: &Record) -> String {
     };
     let served = match record.served {
         Served::Fresh => "",
+        Served::Cached if summary.failure.is_some() => "",
         Served::Cached => ", from memory",
         Served::Late => ", too late for the device",
     };
-    format!("{result}{served}. {}", way(summary))
+    format!("{result}{served}. {}.", way(summary))
 }
 
 fn way(summary: &Summary) -> String {

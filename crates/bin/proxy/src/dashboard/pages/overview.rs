@@ -93,10 +93,10 @@ fn share(counts: Counts, period: &str) -> Markup {
         div {
             h2 { "Private " (period) }
             @if let Some(share) = percent(it.private, it.names) {
-                p.big { (share) "%" }
+                p.big.plain[share < 50] { (share) "%" }
                 p { (grouped(it.private)) " of the " (counted(it.names, "name")) " looked up on the internet " (period) " stayed unseen." }
             } @else {
-                p.big.none { "–" }
+                p.big.plain { "–" }
                 p { "No name on the internet was answered " (period) "." }
             }
             dl.figures { @for (count, label) in others { div { dt { (label) } dd { (grouped(count)) } } } }
@@ -104,7 +104,7 @@ fn share(counts: Counts, period: &str) -> Markup {
     }
 }
 
-/// Those that are over. One that goes on is at the top of every page.
+/// Those that are over. One that goes on is among the problems.
 fn outages(history: &History) -> Markup {
     let past = Vec::from_iter(history.outages.iter().rev().filter(|it| !it.is_ongoing()));
     let (shown, folded) = past.split_at(past.len().min(OUTAGES_SHOWN));
@@ -171,6 +171,7 @@ fn routes(status: &Status) -> Markup {
                 }
             }
         }
+        @if status.routes.is_empty() { p.quiet { "Nothing has been looked up yet." } }
         p.quiet { "Answers from memory in that time: " (grouped(status.cache_hits)) "." }
     }
 }

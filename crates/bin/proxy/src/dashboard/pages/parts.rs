@@ -62,7 +62,7 @@ pub(super) fn text_box(
     html! {
         label.field {
             span { (label) }
-            input name=(key) value=(value) placeholder=(hint) autofocus[is_refused] maxlength="2048"
+            input name=(key) value=(value) placeholder=(hint) autofocus[is_refused] maxlength="4096"
                 autocomplete="off" autocapitalize="none" spellcheck="false";
         }
     }
