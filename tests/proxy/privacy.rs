@@ -180,9 +180,13 @@ async fn no_name_or_name_server_is_written_down_at_any_log_level() -> Result<()>
     );
     for file in std::fs::read_dir(proxy.path("state"))? {
         let text = std::fs::read_to_string(file?.path())?;
+        let keys = "days hours counts outward names private relayed exposed failed refused blocked local forwarded outages";
+        let is_plain =
+            |word: &str| word.parse::<u32>().is_ok() || keys.split(' ').any(|key| key == word);
+        let words = text.split(|it: char| !it.is_alphanumeric());
         assert!(
-            text.split_whitespace().all(|it| it.parse::<u32>().is_ok()),
-            "more than the time is kept: {text}"
+            words.filter(|it| !it.is_empty()).all(is_plain),
+            "more than the time and the counts is kept: {text}"
         );
     }
     Ok(())
