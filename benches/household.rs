@@ -26,11 +26,7 @@ const TURN: Duration = Duration::from_secs(1);
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let mut filters = arguments.iter().filter(|it| !it.starts_with('-'));
-    if !arguments.contains(&"--bench".into())
-        || !filters.all(|it| "household".contains(it.as_str()))
-    {
+    if !pdns_testbed::start_bench("household", &["pdns-server", "pdns-proxy"])? {
         return Ok(());
     }
     let zone = Zone::new("shop.plain.", "* 86400 A 192.0.2.1");
