@@ -109,6 +109,7 @@ async fn look_up(proxy: &Program, label: &str) -> Result<[String; 2]> {
     Ok(["route", "rcode"].map(|field| shown[field].as_str().unwrap().to_owned()))
 }
 
+/// Threat model: least disclosure.
 #[tokio::test]
 async fn the_relay_cannot_read_a_miss_and_tells_the_target_nothing_else() -> Result<()> {
     let world = World::start().await?;
@@ -204,6 +205,7 @@ async fn the_relay_reaches_only_listed_targets() -> Result<()> {
     Ok(())
 }
 
+/// Threat model: no fallback.
 #[tokio::test]
 async fn a_miss_outlives_the_targets_keys_but_never_goes_around_the_relay() -> Result<()> {
     let world = World::start().await?;

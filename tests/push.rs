@@ -191,6 +191,7 @@ async fn ordinary_queries_pass_unchanged_and_privileged_ones_not_at_all() -> Res
     Ok(())
 }
 
+/// Threat model: least disclosure.
 #[tokio::test]
 async fn a_flood_for_one_name_causes_one_push_with_nothing_of_the_query_in_it() -> Result<()> {
     let (world, connection) = (World::start(&[]).await?, Network::default());

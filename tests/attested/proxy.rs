@@ -16,6 +16,7 @@ async fn is_told_nothing(world: &World, proxy: &Program, reason: &str) -> Result
     Ok(())
 }
 
+/// Threat model: no proof, no query.
 #[tokio::test]
 async fn a_resolver_that_fails_its_proof_gets_no_query_and_no_other_route_is_taken() -> Result<()> {
     let (world, tpm) = (World::start().await?, Tpm::start().await?);
@@ -54,6 +55,7 @@ async fn a_resolver_that_fails_its_proof_gets_no_query_and_no_other_route_is_tak
     Ok(())
 }
 
+/// Threat model: no proof, no query.
 #[tokio::test]
 async fn misses_fail_over_among_dot_servers_but_only_to_one_that_proves_itself() -> Result<()> {
     let (world, tpm) = (World::start().await?, Tpm::start().await?);
@@ -143,6 +145,7 @@ async fn servers_without_evidence_fail_over_under_dot_and_doh_and_are_refused_un
     is_told_nothing(&world, &proxy, "offers no evidence").await
 }
 
+/// Threat model: no proof, no query.
 #[tokio::test]
 async fn an_odoh_target_is_sent_queries_only_under_keys_that_it_has_proven() -> Result<()> {
     let (world, tpm) = (World::start().await?, Tpm::start().await?);

@@ -203,6 +203,7 @@ async fn a_verdict_spares_the_resolvers_chip_and_ends_with_the_service() -> Resu
     comes_to_say(&proxy, "no current list").await
 }
 
+/// Threat model: a current list.
 #[tokio::test]
 async fn older_references_are_refused_by_a_running_service_and_by_a_proxy_that_has_restarted()
 -> Result<()> {

@@ -65,10 +65,7 @@ fn check_mention(span: &str) -> Result<()> {
 #[test]
 fn every_command_inside_a_sentence_has_only_real_subcommands_and_flags() -> Result<()> {
     let mut faults = Vec::new();
-    let mut pages = Page::all()?;
-    // It also names the flags that are gone.
-    pages.retain(|page| !page.path.ends_with("CHANGELOG.md"));
-    for page in pages {
+    for page in Page::current()? {
         let errors = page.spans().filter_map(|span| check_mention(span).err());
         faults.extend(errors.map(|error| format!("{}: {error}", page.path.display())));
     }

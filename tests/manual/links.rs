@@ -1,5 +1,6 @@
 //! All that the manual points to is there.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -80,7 +81,7 @@ fn every_relative_link_and_anchor_resolves() -> Result<()> {
 
 #[test]
 fn every_source_file_that_is_named_exists() -> Result<()> {
-    let (pages, sources) = (Page::all()?, sources()?);
+    let (pages, sources) = (Page::current()?, sources()?);
     let missing = pages.iter().flat_map(|page| missing_files(page, &sources));
     assert_eq!(Vec::from_iter(missing), [""; 0]);
     Ok(())
@@ -98,13 +99,16 @@ fn a_broken_link_or_a_missing_file_is_found() -> Result<()> {
 }
 
 #[test]
-fn every_test_that_the_threat_model_cites_exists() -> Result<()> {
+fn the_rules_that_tests_cite_are_just_those_of_the_threat_model() -> Result<()> {
+    let page = Page::read("docs/threat-model.md")?.prose.to_lowercase();
+    let rules = page.lines().filter_map(|line| line.strip_prefix("- **"));
+    let rules = BTreeSet::from_iter(rules.filter_map(|rule| rule.split("**").next()));
+    assert!(!rules.is_empty());
+
     let sources = sources()?.into_iter().map(std::fs::read_to_string);
     let sources = sources.collect::<Result<String, _>>()?;
-    let page = Page::read("docs/threat-model.md")?;
-    let mut cited = Vec::from_iter(page.spans().filter(|word| word.contains('_')));
-    assert!(!cited.is_empty());
-    cited.retain(|test| !sources.contains(&format!("fn {test}()")));
-    assert_eq!(cited, [""; 0], "these are cited, but do not exist");
+    let lines = sources.lines().map(str::trim);
+    let cited = lines.filter_map(|line| line.strip_prefix("/// Threat model: "));
+    assert_eq!(BTreeSet::from_iter(cited), rules);
     Ok(())
 }

@@ -41,6 +41,13 @@ impl Page {
         paths.iter().map(Self::read).collect()
     }
 
+    /// All but the changelog, which also names what is gone.
+    pub(crate) fn current() -> Result<Vec<Self>> {
+        let mut pages = Self::all()?;
+        pages.retain(|page| !page.path.ends_with("CHANGELOG.md"));
+        Ok(pages)
+    }
+
     pub(crate) fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         Self::parse(path, &std::fs::read_to_string(root().join(path))?)

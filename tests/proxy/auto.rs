@@ -42,6 +42,7 @@ fn heard_from_the_proxy(town: &Town, server: &str) -> String {
     heard.map(|it| it.name.to_ascii()).collect()
 }
 
+/// Threat model: two operators.
 #[tokio::test(flavor = "multi_thread")]
 async fn it_iterates_only_where_every_server_has_a_certificate_for_its_name() -> Result<()> {
     let town = town(true).await?;

@@ -56,6 +56,7 @@ async fn status_counts_each_name_once_and_shows_who_was_refused() -> Result<()> 
     Ok(())
 }
 
+/// Threat model: nothing written.
 #[tokio::test(flavor = "multi_thread")]
 async fn the_log_is_off_until_it_is_asked_for_and_never_reaches_the_disk() -> Result<()> {
     let world = World::listing(&["hit.clinic.example"]).await?;
@@ -246,6 +247,7 @@ async fn each_device_has_its_lists_and_reload_takes_new_ones_or_names_what_it_ca
     Ok(())
 }
 
+/// Threat model: a closed house.
 #[tokio::test(flavor = "multi_thread")]
 async fn the_houses_own_names_and_a_pasted_urls_path_stay_in_the_house() -> Result<()> {
     let world = World::listing(&["safe.clinic.example"]).await?;

@@ -21,6 +21,7 @@ async fn browse(proxy: &Program, host: &str) -> Result<ResponseCode> {
     Ok(code)
 }
 
+/// Threat model: quiet hits.
 #[tokio::test(flavor = "multi_thread")]
 async fn a_hit_costs_one_query_and_tells_nobody_the_name() -> Result<()> {
     let world = World::listing(&["alias.clinic.example"]).await?;
@@ -46,6 +47,8 @@ async fn a_hit_costs_one_query_and_tells_nobody_the_name() -> Result<()> {
     Ok(())
 }
 
+/// Threat model: one size.
+/// Threat model: no reaction.
 #[tokio::test(flavor = "multi_thread")]
 async fn the_resolver_sees_the_same_for_a_hit_a_miss_a_failure_and_a_spoiled_slot() -> Result<()> {
     let world = World::listing(&["hit.clinic.example", "spoiled.clinic.example"]).await?;
@@ -100,6 +103,7 @@ async fn the_resolver_sees_the_same_for_a_hit_a_miss_a_failure_and_a_spoiled_slo
     Ok(())
 }
 
+/// Threat model: least disclosure.
 #[tokio::test(flavor = "multi_thread")]
 async fn a_miss_tells_each_server_only_its_part_and_no_option_travels_in_clear() -> Result<()> {
     let world = World::listing(&[]).await?;
@@ -151,6 +155,7 @@ async fn special_names_reach_nobody() -> Result<()> {
     Ok(())
 }
 
+/// Threat model: nothing written.
 #[tokio::test(flavor = "multi_thread")]
 async fn no_name_or_name_server_is_written_down_at_any_log_level() -> Result<()> {
     let mut world = World::listing(&["hit.clinic.example"]).await?;
@@ -240,6 +245,7 @@ fn pieces_of_secrets(program: &Program) -> Result<std::collections::HashSet<Vec<
     Ok(pieces)
 }
 
+/// Threat model: short-lived keys.
 #[cfg(target_os = "linux")]
 #[tokio::test(flavor = "multi_thread")]
 async fn a_secret_key_that_is_replaced_is_gone_from_the_proxys_memory() -> Result<()> {
@@ -261,6 +267,7 @@ async fn a_secret_key_that_is_replaced_is_gone_from_the_proxys_memory() -> Resul
     .await
 }
 
+/// Threat model: short-lived keys.
 #[cfg(target_os = "linux")]
 #[tokio::test(flavor = "multi_thread")]
 async fn what_the_proxy_frees_is_gone_from_its_memory() -> Result<()> {
@@ -297,6 +304,7 @@ async fn a_restart_brings_a_new_key() -> Result<()> {
     Ok(())
 }
 
+/// Threat model: quiet hits.
 #[tokio::test(flavor = "multi_thread")]
 async fn a_hot_name_costs_no_packet_unless_the_list_is_turned_off() -> Result<()> {
     let world = World::new(
@@ -326,6 +334,7 @@ async fn a_hot_name_costs_no_packet_unless_the_list_is_turned_off() -> Result<()
     Ok(())
 }
 
+/// Threat model: even cover.
 #[tokio::test(flavor = "multi_thread")]
 async fn under_cover_dummies_look_real_and_a_lookup_waits_for_its_tick() -> Result<()> {
     let world = World::listing(&["hit.clinic.example"]).await?;

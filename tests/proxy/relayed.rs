@@ -75,6 +75,7 @@ async fn comes_to_give(proxy: &Program, host: &str, wanted: &str) -> Result<()> 
     eventually(&format!("{host} gives {wanted}"), probe).await
 }
 
+/// Threat model: two operators.
 #[tokio::test(flavor = "multi_thread")]
 async fn by_default_a_miss_crosses_two_operators_under_a_new_key_and_is_validated() -> Result<()> {
     let town = Town::start().await?;
@@ -200,6 +201,7 @@ async fn a_server_that_keeps_answers_for_an_hour_still_gives_a_fresh_one() -> Re
     Ok(())
 }
 
+/// Threat model: no fallback.
 #[tokio::test(flavor = "multi_thread")]
 async fn any_one_relay_will_do_even_without_udp_and_with_none_nothing_falls_back() -> Result<()> {
     let town = Town::start().await?;
@@ -226,6 +228,7 @@ async fn any_one_relay_will_do_even_without_udp_and_with_none_nothing_falls_back
     comes_to_give(&proxy, "lost.cdn.plain", TWO).await
 }
 
+/// Threat model: a signed directory.
 #[tokio::test(flavor = "multi_thread")]
 async fn the_last_good_directory_outlives_a_forged_one_an_older_one_and_none() -> Result<()> {
     let town = Town::start().await?;
@@ -269,6 +272,7 @@ async fn the_last_good_directory_outlives_a_forged_one_an_older_one_and_none() -
     comes_to_give(&newcomer, "new.cdn.plain", TWO).await
 }
 
+/// Threat model: trouble is no miss.
 #[tokio::test(flavor = "multi_thread")]
 async fn in_an_outage_and_for_a_spoiled_slot_only_a_route_of_two_hops_is_taken() -> Result<()> {
     let town = Town::start().await?;
@@ -292,6 +296,7 @@ async fn in_an_outage_and_for_a_spoiled_slot_only_a_route_of_two_hops_is_taken()
     Ok(())
 }
 
+/// Threat model: no keys on trust.
 #[tokio::test(flavor = "multi_thread")]
 async fn a_key_is_never_taken_from_a_slot_or_the_hot_list() -> Result<()> {
     let (host, folder) = ("_443._tcp.www.bank.example", tempfile::tempdir()?);

@@ -52,6 +52,7 @@ async fn carries_every_miss(
     Ok(())
 }
 
+/// Threat model: no fallback.
 #[tokio::test(flavor = "multi_thread")]
 async fn a_resolver_that_the_user_runs_carries_every_miss() -> Result<()> {
     let world = World::listing(&[]).await?;
@@ -60,6 +61,7 @@ async fn a_resolver_that_the_user_runs_carries_every_miss() -> Result<()> {
     carries_every_miss(&world, upstream, "forward", &[&flag]).await
 }
 
+/// Threat model: no fallback.
 #[tokio::test(flavor = "multi_thread")]
 async fn doh_carries_every_miss() -> Result<()> {
     let world = World::listing(&[]).await?;
@@ -76,6 +78,7 @@ async fn doh_carries_every_miss() -> Result<()> {
     .await
 }
 
+/// Threat model: no fallback.
 #[tokio::test(flavor = "multi_thread")]
 async fn tor_carries_every_miss_and_is_given_the_host_name() -> Result<()> {
     let world = World::listing(&[]).await?;
@@ -107,6 +110,7 @@ async fn tor_carries_every_miss_and_is_given_the_host_name() -> Result<()> {
     .await
 }
 
+/// Threat model: no fallback.
 #[tokio::test(flavor = "multi_thread")]
 async fn refuse_lets_nothing_but_pir_out() -> Result<()> {
     let world = World::listing(&["hit.clinic.example"]).await?;
@@ -121,6 +125,7 @@ async fn refuse_lets_nothing_but_pir_out() -> Result<()> {
     Ok(())
 }
 
+/// Threat model: no fallback.
 #[tokio::test(flavor = "multi_thread")]
 async fn the_shortcut_is_taken_only_when_trusted() -> Result<()> {
     let world = World::new(plan().serve()?, &["edge.cdn.plain"], &[]).await?;

@@ -6,6 +6,7 @@ use ring::digest::{SHA256, digest};
 
 use crate::{add, added, agreed, assert_fails, cheater, power};
 
+/// Threat model: no veto.
 #[tokio::test]
 async fn status_names_a_cheater_and_a_power_cut_loses_no_acknowledged_update() -> Result<()> {
     // The first blocks get pruned, so the snapshots must be on disk as well as the later blocks.
@@ -41,6 +42,7 @@ async fn status_names_a_cheater_and_a_power_cut_loses_no_acknowledged_update() -
     Ok(())
 }
 
+/// Threat model: no single word.
 #[tokio::test]
 async fn a_replica_that_was_away_catches_up_only_from_a_snapshot_that_a_quorum_signed() -> Result<()>
 {

@@ -87,6 +87,7 @@ async fn after_random_updates_all_replicas_and_nsd_hold_one_zone_that_ldns_accep
     Ok(())
 }
 
+/// Threat model: no single word.
 #[tokio::test]
 async fn query_prints_the_validated_answer_of_the_majority() -> Result<()> {
     let records = "www A 192.0.2.7\n*.any A 192.0.2.7\nx.deep TXT x\nin CNAME www\nout CNAME example.\n\

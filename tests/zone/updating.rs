@@ -35,6 +35,7 @@ async fn send(server: SocketAddr, update: &[u8]) -> Result<ResponseCode> {
     Ok(Message::from_vec(&reply)?.response_code)
 }
 
+/// Threat model: no forgery.
 #[tokio::test]
 async fn an_update_needs_a_granted_key_and_is_made_once_whether_by_sig0_or_the_gateway()
 -> Result<()> {

@@ -37,6 +37,7 @@ async fn scan(phone: &mut Browser) -> Result<String> {
         .1)
 }
 
+/// Threat model: a closed house.
 #[tokio::test(flavor = "multi_thread")]
 async fn a_phone_keeps_its_rules_away_until_its_address_is_withdrawn_and_nobody_else_gets_in()
 -> Result<()> {

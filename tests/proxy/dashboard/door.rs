@@ -8,6 +8,7 @@ use super::looks::inspect;
 use super::{House, request, says};
 use crate::world::{World, blocked_for, tell};
 
+/// Threat model: a closed house.
 #[tokio::test(flavor = "multi_thread")]
 async fn nothing_is_shown_or_done_without_the_token_or_for_another_site() -> Result<()> {
     let House {

@@ -97,6 +97,7 @@ fn a_full_cache_is_as_dense_as_the_paper_and_answers_a_batch_in_order() {
     }
 }
 
+/// Threat model: one size.
 #[test]
 fn queries_and_answers_have_one_size_whatever_the_name_and_however_full_its_slot() {
     let (cache, reader) = pair();

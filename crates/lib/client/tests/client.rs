@@ -150,6 +150,7 @@ async fn hits(client: &Client, owner: &str) -> bool {
     )
 }
 
+/// Threat model: no reaction.
 #[tokio::test]
 async fn hits_misses_dummies_and_spoiled_slots_all_cost_one_like_query() {
     let (resolver, client) = Resolver::start();
@@ -202,6 +203,7 @@ async fn a_forgotten_key_and_a_changed_manifest_are_mended_unseen() {
     assert_eq!(resolver.lock().take_uris(), [MANIFEST_PATH, QUERY_PATH]);
 }
 
+/// Threat model: short-lived keys.
 #[tokio::test]
 async fn a_renewal_shares_no_connection_key_or_version_with_what_came_before() {
     let (resolver, client) = Resolver::start();
@@ -223,6 +225,7 @@ async fn a_renewal_shares_no_connection_key_or_version_with_what_came_before() {
     assert!(after.iter().all(|(peer, ..)| *peer != before[0].0) && before[1].2 != after[1].2);
 }
 
+/// Threat model: quiet hits.
 #[tokio::test]
 async fn a_stale_forged_or_rolled_back_hot_list_is_not_used() {
     let (resolver, client) = Resolver::start();

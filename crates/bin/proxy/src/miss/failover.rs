@@ -101,6 +101,7 @@ mod tests {
         (answer.ok(), heard.into_inner())
     }
 
+    /// Threat model: no proof, no query.
     #[tokio::test(start_paused = true)]
     async fn a_second_server_hears_a_name_only_once_the_first_has_failed() {
         for (servers, answered, heard) in [

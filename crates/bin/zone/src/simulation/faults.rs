@@ -37,6 +37,7 @@ fn add_names(world: &mut World, count: usize) {
     }
 }
 
+/// Threat model: no veto.
 #[test]
 fn a_replica_that_inverts_its_shares_is_named_and_stops_no_update() {
     each_group(|mut world, honest| {
@@ -49,6 +50,7 @@ fn a_replica_that_inverts_its_shares_is_named_and_stops_no_update() {
     });
 }
 
+/// Threat model: no veto.
 #[test]
 fn silent_replicas_stop_no_update_until_they_are_a_third() {
     each_group(|mut world, honest| {
@@ -80,6 +82,7 @@ fn one_cheater_and_one_silent_replica_of_seven_stop_no_update() {
     world.verify(5);
 }
 
+/// Threat model: no veto.
 #[test]
 fn replicas_that_withdraw_from_every_session_stop_no_update() {
     each_group(|mut world, honest| {
@@ -98,6 +101,7 @@ fn replicas_that_withdraw_from_every_session_stop_no_update() {
     });
 }
 
+/// Threat model: no forgery.
 #[test]
 fn a_made_up_record_gets_no_signature() {
     each_group(|mut world, honest| {
@@ -137,6 +141,7 @@ fn a_made_up_record_gets_no_signature() {
     });
 }
 
+/// Threat model: fresh nonces.
 #[test]
 fn a_kill_between_rounds_reuses_no_nonce() {
     each_group(|mut world, _| {
@@ -302,6 +307,7 @@ fn a_member_who_spoils_the_making_of_the_key_is_named() {
     assert!(world.machine().key.is_none());
 }
 
+/// Threat model: no forgery.
 #[test]
 fn nobody_can_speak_for_another_member_or_repeat_its_words() {
     let mut world = World::new(4, 0, "");

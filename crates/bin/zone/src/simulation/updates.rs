@@ -90,6 +90,7 @@ fn records_are_replaced_and_deleted_as_the_rfc_says() {
     world.verify(4);
 }
 
+/// Threat model: no forgery.
 #[test]
 fn an_unsigned_replayed_or_ungranted_update_changes_nothing_even_in_a_block() {
     let (mut world, robot) = (World::new(4, 0, ""), key("robot"));

@@ -129,6 +129,7 @@ impl Preface for Thief {
     }
 }
 
+/// Threat model: bound evidence.
 #[tokio::test]
 async fn a_stolen_key_is_refused_with_no_evidence_another_keys_or_another_connections() -> Result<()>
 {

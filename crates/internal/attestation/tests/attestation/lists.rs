@@ -53,6 +53,7 @@ impl Service {
     }
 }
 
+/// Threat model: a current list.
 #[tokio::test]
 async fn a_forged_list_is_refused() -> Result<()> {
     let (service, forger) = (Service::new().await?, SigningKey::generate()?);
@@ -103,6 +104,7 @@ async fn a_list_from_a_service_that_the_references_do_not_accept_is_refused() ->
     Ok(())
 }
 
+/// Threat model: a current list.
 #[tokio::test]
 async fn a_list_expires_with_its_own_time_its_references_or_after_ten_minutes() -> Result<()> {
     let service = Service::new().await?;

@@ -55,6 +55,7 @@ async fn tpm2_checkquote_accepts_our_quote_and_only_for_its_own_data_and_registe
     Ok(())
 }
 
+/// Threat model: bound evidence.
 #[tokio::test]
 async fn a_changed_pcr_is_refused_and_named() -> Result<()> {
     let (tpm, (_, identity)) = (Tpm::start().await?, identity(Role::Resolver)?);
@@ -79,6 +80,7 @@ async fn a_changed_pcr_is_refused_and_named() -> Result<()> {
     Ok(())
 }
 
+/// Threat model: bound evidence.
 #[tokio::test]
 async fn a_tpm_keeps_its_key_and_another_tpms_key_is_refused() -> Result<()> {
     let (tpm, twin, (_, identity)) = (

@@ -24,6 +24,7 @@ fn testimony(kind: Kind, vm: Vm, identity: &Identity) -> Result<Testimony> {
         .verify(identity.key, None, &vendors, SystemTime::now())?)
 }
 
+/// Threat model: sound reports.
 #[test]
 fn a_report_with_any_signed_byte_altered_is_refused() -> Result<()> {
     for (kind, signed) in [(Kind::Snp, 0x2a0), (Kind::Tdx, 48 + 584)] {
@@ -43,6 +44,7 @@ fn a_report_with_any_signed_byte_altered_is_refused() -> Result<()> {
     Ok(())
 }
 
+/// Threat model: sound reports.
 #[test]
 fn a_report_whose_collateral_has_expired_or_is_not_the_makers_is_refused() -> Result<()> {
     for kind in KINDS {
@@ -78,6 +80,7 @@ fn a_chips_certificate_is_not_believed_for_standing_beside_a_genuine_chain() -> 
     Ok(())
 }
 
+/// Threat model: sound reports.
 #[test]
 fn a_debug_vm_is_refused() -> Result<()> {
     for kind in KINDS {
@@ -110,6 +113,7 @@ fn an_snp_report_is_refused_for_a_migration_agent_a_lesser_privilege_or_a_boast_
     Ok(())
 }
 
+/// Threat model: sound reports.
 #[test]
 fn firmware_below_the_least_and_another_image_are_refused_but_newer_firmware_is_not() -> Result<()>
 {

@@ -85,6 +85,7 @@ fn bad_day(seed: u64, longest: f64, mut slot: impl FnMut() -> Slot) -> World {
     world
 }
 
+/// Threat model: trouble is no miss.
 #[test]
 fn no_mix_of_short_troubles_sends_a_name_by_the_route_for_misses() {
     for seed in 0..300 {
@@ -95,6 +96,7 @@ fn no_mix_of_short_troubles_sends_a_name_by_the_route_for_misses() {
     }
 }
 
+/// Threat model: trouble is no miss.
 #[test]
 fn no_long_outage_spoiled_slot_or_resolver_without_room_passes_for_a_miss() {
     let (mut outages, mut spoiled) = (0, 0);
@@ -142,6 +144,7 @@ fn a_name_that_is_asked_for_as_the_network_returns_is_waited_for() {
     }
 }
 
+/// Threat model: fixed times.
 #[test]
 fn what_is_sent_is_the_same_whatever_the_slots_hold() {
     let slots = [
@@ -275,6 +278,7 @@ fn a_second_server_overtakes_a_silent_one_until_that_answers_again() {
     assert_eq!(world.outages, []);
 }
 
+/// Threat model: short-lived keys.
 #[test]
 fn a_key_is_renewed_daily_and_after_a_move_and_for_nothing_else() {
     let mut world = World::new(1, USUAL);
@@ -298,6 +302,7 @@ fn a_key_is_renewed_daily_and_after_a_move_and_for_nothing_else() {
     assert_eq!(minutes, [1439, 100_000 / 60, 100_000 / 60 + 1439]);
 }
 
+/// Threat model: even cover.
 #[test]
 fn under_cover_each_interval_has_one_query_real_or_dummy() {
     let cover = Some(at(0.25));
