@@ -60,3 +60,7 @@ pub use {
     keys::{Claim, KeyTable},
     queue::Standing,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -47,3 +47,7 @@ pub use pdns_cache::{Hit, Lookup, Reading};
 pub use pdns_https::{Dialer, Endpoint, EndpointError, HostLookup, Pin, Trust, TrustError};
 pub use pdns_wire as wire;
 pub use sealed::Sealed;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

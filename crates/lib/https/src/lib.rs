@@ -30,3 +30,7 @@ pub use message::read_body;
 pub use race::race;
 pub use stream::Stream;
 pub use trust::{Clock, Floor, Pin, Trust, TrustError};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -93,3 +93,7 @@ pub use self::{
     key::PublicKey,
     query::Query,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -39,3 +39,7 @@ pub use list::{List, Rank};
 pub use pdns_cache as cache;
 pub use routes::Body;
 pub use service::{Builder, Service};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

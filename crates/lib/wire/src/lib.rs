@@ -60,3 +60,7 @@ pub use push::{NameBatch, Push};
 pub use signature::{SigningKey, VerifyingKey};
 pub use slot::{Slot, SlotHeader};
 pub use time::{BootId, Timestamp};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
