@@ -8,7 +8,7 @@ use pdns_daemon::Source;
 use pdns_lists::block::{Key, ListStatus};
 use pdns_lists::download::fingerprint;
 
-use super::devices::Member;
+use super::members::Member;
 use super::own::whole_text;
 use super::ruleset::Ruleset;
 

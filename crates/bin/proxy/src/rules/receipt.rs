@@ -7,7 +7,7 @@ use hickory_proto::rr::Name;
 use pdns_daemon::Source;
 use serde::{Deserialize, Serialize};
 
-use super::devices::Member;
+use super::members::Member;
 use super::own::{Own, Role};
 use super::ruleset::{Pause, Ruleset};
 use crate::site::Breadth;

@@ -10,9 +10,10 @@ use jiff::Timestamp;
 use pdns_client::Stopwatch;
 use pdns_lists::block::{Choice, Lists, Ruling, Shelf};
 
-use super::devices::{Device, Devices, Member};
+use super::devices::Device;
 use super::forward::Forwards;
 use super::hosts::Hosts;
+use super::members::{Devices, Member};
 use super::own::{Own, Role, Share};
 use super::{rebinding, special};
 use crate::clients::{Client, Pass};

@@ -11,7 +11,8 @@ use pdns_pir::Kernel;
 use pdns_wire::{Entry, Manifest};
 
 use super::engine::{self, Engine};
-use super::{crawl, entry, fit, invite, setup};
+use super::invitation::Invitation;
+use super::{crawl, entry, fit};
 
 /// Names the program's folder in the user's state folder.
 pub(crate) const PROGRAM: &str = "pdns-server";
@@ -54,7 +55,7 @@ impl Args {
 pub(crate) enum Command {
     /// Make this machine a public resolver: write the configuration, start the service, print a link
     #[command(args = passed_over())]
-    Setup(setup::Request),
+    Setup(SetupArgs),
     /// Check the running server or a configuration, and say what to do
     #[command(args = passed_over())]
     Doctor,
@@ -66,7 +67,7 @@ pub(crate) enum Command {
     Entry(entry::Request),
     /// Print a link with which a user sets up a proxy
     #[command(args = passed_over())]
-    Invite(invite::Request),
+    Invite(Invitation),
     /// Show what the running server holds, what is overdue, its users and its load
     #[command(args = passed_over())]
     Status {
@@ -250,6 +251,16 @@ impl Www {
     pub(super) fn choice(self) -> Option<bool> {
         (self != Self::Auto).then_some(self == Self::Always)
     }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct SetupArgs {
+    /// Check the name and the ports, show the configuration, and change nothing
+    #[arg(long)]
+    pub(super) dry_run: bool,
+
+    #[command(flatten)]
+    pub(super) invitation: Invitation,
 }
 
 #[derive(clap::Args)]

@@ -11,7 +11,7 @@ use pdns_daemon::{Health, StateDir, Tls, control};
 use pdns_upstream::reach_root;
 
 use super::entry;
-use super::invite::Card;
+use super::invitation::Card;
 use super::status::Status;
 use crate::serve::tokens::Tokens;
 use crate::sources::fetch::Fetcher;

@@ -10,7 +10,7 @@ use pdns_https::{Connection, Dialer, Endpoint};
 use tokio::time::timeout;
 
 use super::args::{Args, PROGRAM};
-use super::invite::Card;
+use super::invitation::Card;
 use super::settings::{Settings, lacks_names};
 use super::{control, examine, print};
 use crate::condition::NO_LIST;

@@ -9,6 +9,7 @@ mod engine;
 mod entry;
 mod examine;
 mod fit;
+mod invitation;
 mod invite;
 mod settings;
 mod setup;
@@ -40,7 +41,7 @@ pub fn main() -> std::process::ExitCode {
             Some(Command::Entry(request)) => {
                 print(&control::ask(&state()?, &request.to_line()).await?)
             }
-            Some(Command::Invite(request)) => print(&request.run(&args, &state()?).await?),
+            Some(Command::Invite(request)) => print(&invite::run(request, &args, &state()?).await?),
             Some(Command::Status { json }) => {
                 let status = control::status(&state()?).await?;
                 match json {

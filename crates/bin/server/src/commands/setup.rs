@@ -11,7 +11,7 @@ use pdns_daemon::os::places::service_state;
 use pdns_daemon::{Draft, STARTING, StateDir, file};
 use toml::{Table, toml};
 
-use super::args::{Args, PROGRAM};
+use super::args::{Args, PROGRAM, SetupArgs};
 use super::{control, examine, invite, print};
 use crate::condition::NO_LIST;
 use crate::serve::tokens;
@@ -21,17 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// The packaged file has this, which nobody else can reach.
 const PACKAGED_LISTEN: &str = "127.0.0.1:8443";
 
-#[derive(clap::Args)]
-pub(crate) struct Request {
-    /// Check the name and the ports, show the configuration, and change nothing
-    #[arg(long)]
-    dry_run: bool,
-
-    #[command(flatten)]
-    invitation: invite::Request,
-}
-
-impl Request {
+impl SetupArgs {
     pub(super) async fn run(&self, given: &Args) -> Result<()> {
         ensure!(
             given.flags.config.is_none() && given.flags.state_dir.is_none(),
@@ -72,7 +62,7 @@ impl Request {
                 "Make a link for each user with: {PROGRAM} invite --user NAME\n"
             ));
         }
-        let link = self.invitation.run(&args, &state).await?;
+        let link = invite::run(&self.invitation, &args, &state).await?;
         print(&format!(
             "Give this link to its users, for `pdns-proxy setup --system`:\n{link}"
         ))

@@ -85,7 +85,8 @@ async fn start(args: &Args, mut settings: Settings, daemon: &Daemon, again: &Aga
     let restored = block_in_place(|| opened.restore(args, engine, zones, &mut sizing, daemon))?;
     let sources = sources::start(args, &settings, &state, lists, &restored, daemon)?;
     serve::start(args, settings, &state, &restored, sources, daemon).await?;
-    sizing.follow(&restored, daemon, again.clone());
+    let watched = (restored.holdings.clone(), restored.metrics.clone());
+    sizing.follow(watched, restored.aliases.len(), daemon, again.clone());
     card::watch(restored.holdings.clone(), state, daemon, again.clone());
     restored.keep(daemon, again.clone());
     Ok(())

@@ -1,13 +1,15 @@
 //! `--cache-size auto`. Every query reads the whole cache, so it is no larger than its names need.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use pdns_daemon::{Daemon, StateDir, text};
 use tokio::time::sleep;
 
 use super::Again;
-use super::replicas::Restored;
 use crate::commands::{args::Args, fit};
+use crate::holdings::Holdings;
+use crate::metrics::Metrics;
 
 /// Holds the number of names that the cache had room for beyond its lists, when it last grew.
 const FILE: &str = "cache-growth";
@@ -57,11 +59,15 @@ impl Sizing {
     }
 
     /// Has the server start again when its names need a larger cache.
-    pub(super) fn follow(self, restored: &Restored, daemon: &Daemon, again: Again) {
-        let (holdings, metrics) = (restored.holdings.clone(), restored.metrics.clone());
+    /// A zone file's `aliases` are on the list too.
+    pub(super) fn follow(
+        self,
+        (holdings, metrics): (Arc<Holdings>, Arc<Metrics>),
+        aliases: usize,
+        daemon: &Daemon,
+        again: Again,
+    ) {
         let (list, health) = (holdings.duties().list(), daemon.health.clone());
-        // A zone file's aliases are on the list too.
-        let aliases = restored.aliases.len();
         let watch = async move {
             loop {
                 sleep(INTERVAL).await;
