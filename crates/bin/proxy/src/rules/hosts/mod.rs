@@ -137,7 +137,8 @@ impl Hosts {
         }
         self.has_prefixes |= word.ends_with('*');
         let (text, file) = (name_to_text(&name), self.files.len() as u32);
-        match (self.names.entry(text.to_ascii_lowercase().into()), data) {
+        let lower = text.to_ascii_lowercase();
+        match (self.names.entry(lower.as_str().into()), data) {
             (Entry::Vacant(place), data) => {
                 let data = data.clone();
                 place.insert(Host { data, file, line });
@@ -154,11 +155,17 @@ impl Hosts {
             }
             (Entry::Occupied(_), Data::AliasOf(_)) => return Err(TAKEN),
         }
-        let above = text.match_indices('.').filter(|_| !is_sink(data));
-        (self.parents).extend(above.map(|(at, _)| text[at + 1..].to_ascii_lowercase().into()));
+        for (dot, _) in lower.match_indices('.').filter(|_| !is_sink(data)) {
+            // Above one that is known, all are.
+            if !self.parents.insert(lower[dot + 1..].into()) {
+                break;
+            }
+        }
         if let (Data::Addresses(new), None) = (data, stem) {
             for &address in new.iter().filter(|it| !it.is_unspecified()) {
-                self.reverse.entry(address).or_insert(text.as_str().into());
+                self.reverse
+                    .entry(address)
+                    .or_insert_with(|| text.as_str().into());
             }
         }
         Ok(())
