@@ -3,7 +3,7 @@
 //! The database checks all input, scrambles slots, and orders writes and answers. An [`Engine`] does
 //! only the arithmetic, on numbers in whatever form suits it. Two engines need not give the same
 //! bytes: their answers must decrypt to the same slot, with noise within the parameter set's margin.
-//! With the feature `suite`, the macro `test_engine!` checks that.
+//! With the feature `suite`, the module of that name checks that.
 
 use std::{any::Any, fmt, time::Duration};
 

@@ -10,7 +10,7 @@ use crate::Fault;
 use crate::card::{Card, Condition};
 
 #[expect(unsafe_code)]
-pub(crate) fn open() -> Result<Card<CudaRuntime>, Fault> {
+pub(super) fn open() -> Result<Card<CudaRuntime>, Fault> {
     // SAFETY: this loads NVIDIA's library and so runs its initialisers, as any use of CUDA does.
     if !unsafe { cudarc::driver::sys::is_culib_present() } {
         return Err(Fault::NoCard);

@@ -1,6 +1,6 @@
 //! Finding a device, and trying it before it is trusted.
 
-pub(crate) mod cuda;
+mod cuda;
 mod trial;
 pub(crate) mod vulkan;
 
@@ -25,9 +25,9 @@ pub enum Wanted {
 }
 
 /// The device that this process uses. It stays open until the process ends.
-pub struct Device(Backend);
+pub struct Device(pub(crate) Backend);
 
-enum Backend {
+pub(crate) enum Backend {
     Cuda(Card<CudaRuntime>),
     Vulkan(Card<WgpuRuntime>),
 }

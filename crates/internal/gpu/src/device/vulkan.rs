@@ -11,7 +11,7 @@ use super::Wanted;
 use crate::Fault;
 use crate::card::{Card, Condition};
 
-pub(crate) fn open(wanted: Wanted) -> Result<Card<WgpuRuntime>, Fault> {
+pub(super) fn open(wanted: Wanted) -> Result<Card<WgpuRuntime>, Fault> {
     let instance = Instance::new(InstanceDescriptor {
         backends: Backends::VULKAN,
         ..InstanceDescriptor::new_without_display_handle()

@@ -1,16 +1,26 @@
-//! The suite of every engine on each backend, and what is particular to a card.
+//! The suite of every engine, and what is particular to a card. They run on the device that
+//! `--engine gpu` would take, which in CI is the one in software.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use cubecl::cuda::CudaRuntime;
-use cubecl::wgpu::{WgpuDevice, WgpuRuntime};
+use cubecl::wgpu::WgpuDevice;
 use pdns_pir::Database;
+use pdns_pir::suite::noise::assert_margins;
 use pdns_pir::suite::{User, content};
 
 use super::*;
-use crate::Wanted;
-use crate::device::{cuda, vulkan};
+use crate::device::{Backend, vulkan};
+use crate::{Device, Wanted};
+
+/// A closure cannot be generic over the backend.
+macro_rules! with_card {
+    (|$card:ident| $work:expr) => {
+        match &Device::find(Wanted::Any).unwrap().0 {
+            Backend::Cuda($card) => $work,
+            Backend::Vulkan($card) => $work,
+        }
+    };
+}
 
 fn on<R: Runtime>(card: &Card<R>) -> impl Fn(Shape) -> Gpu<R> {
     |shape| Gpu::new(card, card.plan(shape, 0).unwrap()).unwrap()
@@ -56,30 +66,31 @@ fn assert_batches<R: Runtime>(gpu: Gpu<R>, slots: &[u32], batches: &[Range<usize
     }
 }
 
-/// Vulkan's best device, which in CI is the software one.
-static VULKAN: LazyLock<Card<WgpuRuntime>> = LazyLock::new(|| vulkan::open(Wanted::Any).unwrap());
+pdns_pir::test_engine!(|shape| with_card!(|card| Database::on(on(card)(shape))));
 
-mod on_vulkan {
-    use super::*;
-
-    pdns_pir::test_engine!(on(&VULKAN), deepest);
+#[test]
+fn every_parameter_set_keeps_its_noise_margin() {
+    with_card!(|card| assert_margins(on(card), deepest));
 }
 
-/// `cargo test -p pdns-gpu -- --ignored` runs these, on a machine with such a card.
-mod on_cuda {
-    use super::*;
-
-    static CUDA: LazyLock<Card<CudaRuntime>> = LazyLock::new(|| cuda::open().unwrap());
-
-    pdns_pir::test_engine!(on(&CUDA), deepest, #[ignore = "it needs an NVIDIA card"]);
-
-    #[test]
-    #[ignore = "it needs an NVIDIA card"]
-    fn slabs_of_the_full_size_read_back_alone_and_in_a_full_batch() {
-        let shape = Shape::for_capacity(600 << 20).unwrap();
-        let slots = Vec::from_iter((1..=32).map(|at| shape.slots() - at * 3467));
-        assert_batches(on(&CUDA)(shape), &slots, &[0..32, 0..1]);
-    }
+/// A card gets the first size, and the device in software the second.
+#[test]
+fn slabs_of_the_full_size_read_back_alone_and_in_a_full_batch() {
+    let shapes = [600, 48].map(|mib| Shape::for_capacity(mib << 20).unwrap());
+    with_card!(|card| {
+        let plan = shapes
+            .into_iter()
+            .find_map(|it| card.plan(it, 0).ok())
+            .unwrap();
+        assert!(plan.slabs().count() > 1);
+        let (all, batch) = (plan.shape.slots(), plan.batch as u32);
+        let slots = Vec::from_iter((1..=batch).map(|at| all - at * (all / (batch + 1))));
+        assert_batches(
+            Gpu::new(card, plan).unwrap(),
+            &slots,
+            &[0..plan.batch, 0..1],
+        );
+    });
 }
 
 #[test]
@@ -92,9 +103,9 @@ fn slabs_fold_alone_and_together_and_keys_make_room_for_each_other() {
         keys: 3,
     };
     assert_eq!([1, 2, 3].map(|queries| plan.early_bits(queries)), [0, 1, 2]);
-    let gpu = Gpu::new(&VULKAN, plan).unwrap();
     let slots = [23, 24, 60 * 9 + 47, 60 * 63 + 48, 60 * 64 - 1];
-    assert_batches(gpu, &slots, &[0..3, 3..5, 0..1]);
+    let batches = [0..3, 3..5, 0..1];
+    with_card!(|card| assert_batches(Gpu::new(card, plan).unwrap(), &slots, &batches));
 }
 
 /// A second way to name the device opens it anew, so that it can be spoiled.

@@ -35,8 +35,13 @@ fn deepest(cpu: &Cpu, key: &dyn UnpackedKey, query: &Query) -> Packed {
     })
 }
 
-// The other kernels with fused products give the same bits as the best.
-crate::test_engine!(on(Kernel::best()), deepest);
+crate::test_engine!(|shape| crate::Database::builder(shape).build().unwrap());
+
+/// The other kernels with fused products give the same bits as the best.
+#[test]
+fn every_parameter_set_keeps_its_noise_margin() {
+    assert_margins(on(Kernel::best()), deepest);
+}
 
 #[test]
 fn every_parameter_set_keeps_its_noise_margin_where_products_are_rounded_twice() {

@@ -7,34 +7,26 @@ use rand::{Rng, RngExt, SeedableRng, rngs::StdRng};
 
 use crate::{Client, Database, PublicKey, Query, Shape};
 
-/// Defines a test for each check of the [suite](crate::suite).
+/// Defines a test for each check in [`slots`]. `$make` gives an empty database for a shape.
 ///
-/// `$make` gives an empty engine for a shape, and `$deepest` is as [`noise::assert_margins`] says.
-/// Attributes after them go on every test.
+/// An engine must also pass [`noise::assert_margins`].
 #[macro_export]
 macro_rules! test_engine {
-    (@slots $attributes:tt $make:expr; $($check:ident)*) => {$(
-        $crate::test_engine!(@test $attributes $check $crate::suite::slots::$check($make));
-    )*};
-    (@test [$(#[$attribute:meta])*] $name:ident $body:expr) => {
-        #[test]
-        $(#[$attribute])*
-        fn $name() {
-            $body;
-        }
-    };
-    ($make:expr, $deepest:expr $(, #[$attribute:meta])*) => {
-        $crate::test_engine!(@slots [$(#[$attribute])*] $make;
+    ($make:expr) => {
+        $crate::test_engine!($make;
             slots_read_back_under_every_parameter_set
             a_slot_holds_what_was_last_written
             slots_that_are_written_together_replace_what_was_queued_for_them
             a_batch_gives_each_user_their_own_slot
             no_answer_sees_half_a_write
         );
-        $crate::test_engine!(@test [$(#[$attribute])*] every_parameter_set_keeps_its_noise_margin
-            $crate::suite::noise::assert_margins($make, $deepest)
-        );
     };
+    ($make:expr; $($check:ident)*) => {$(
+        #[test]
+        fn $check() {
+            $crate::suite::slots::$check($make);
+        }
+    )*};
 }
 
 /// A client, and its key as a server holds it.

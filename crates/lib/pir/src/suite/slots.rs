@@ -4,14 +4,14 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{User, content};
-use crate::{Database, Error, Shape, engine::Engine};
+use crate::{Database, Error, Shape};
 
-fn small<E: Engine>(make: impl Fn(Shape) -> E) -> (Database, User) {
+fn small(make: impl Fn(Shape) -> Database) -> (Database, User) {
     let shape = Shape::for_capacity(1 << 20).unwrap();
-    (Database::on(make(shape)), User::new(shape))
+    (make(shape), User::new(shape))
 }
 
-pub fn slots_read_back_under_every_parameter_set<E: Engine>(make: impl Fn(Shape) -> E) {
+pub fn slots_read_back_under_every_parameter_set(make: impl Fn(Shape) -> Database) {
     let shapes = [
         ("spiral-5x5", 1),
         ("spiral-5x5", 100),
@@ -22,7 +22,7 @@ pub fn slots_read_back_under_every_parameter_set<E: Engine>(make: impl Fn(Shape)
     ];
     for (set, slots) in shapes {
         let shape = Shape::new(set, slots).unwrap();
-        let database = Database::on(make(shape));
+        let database = make(shape);
         (0..slots).for_each(|slot| database.write(slot, &content(shape, slot)).unwrap());
         let user = User::new(shape);
         for slot in [0, slots / 3, slots / 2, slots - 1] {
@@ -35,7 +35,7 @@ pub fn slots_read_back_under_every_parameter_set<E: Engine>(make: impl Fn(Shape)
     }
 }
 
-pub fn a_slot_holds_what_was_last_written<E: Engine>(make: impl Fn(Shape) -> E) {
+pub fn a_slot_holds_what_was_last_written(make: impl Fn(Shape) -> Database) {
     let (database, user) = small(make);
     assert_eq!(user.read(&database, 4), b"");
     database.write(5, b"neighbour").unwrap();
@@ -46,11 +46,11 @@ pub fn a_slot_holds_what_was_last_written<E: Engine>(make: impl Fn(Shape) -> E) 
     }
 }
 
-pub fn slots_that_are_written_together_replace_what_was_queued_for_them<E: Engine>(
-    make: impl Fn(Shape) -> E,
+pub fn slots_that_are_written_together_replace_what_was_queued_for_them(
+    make: impl Fn(Shape) -> Database,
 ) {
     let shape = Shape::for_capacity(8 << 20).unwrap();
-    let (database, user) = (Database::on(make(shape)), User::new(shape));
+    let (database, user) = (make(shape), User::new(shape));
     database.write(7, b"earlier").unwrap();
     let slots = Vec::from_iter((0..shape.slots()).chain([shape.slots() - 1]));
     database
@@ -63,7 +63,7 @@ pub fn slots_that_are_written_together_replace_what_was_queued_for_them<E: Engin
     assert!(matches!(beyond, Err(Error::NoSuchSlot)));
 }
 
-pub fn a_batch_gives_each_user_their_own_slot<E: Engine>(make: impl Fn(Shape) -> E) {
+pub fn a_batch_gives_each_user_their_own_slot(make: impl Fn(Shape) -> Database) {
     let (database, first) = small(make);
     let shape = database.shape();
     let users = [first, User::new(shape)];
@@ -83,7 +83,7 @@ pub fn a_batch_gives_each_user_their_own_slot<E: Engine>(make: impl Fn(Shape) ->
     }
 }
 
-pub fn no_answer_sees_half_a_write<E: Engine>(make: impl Fn(Shape) -> E) {
+pub fn no_answer_sees_half_a_write(make: impl Fn(Shape) -> Database) {
     let (database, user) = small(make);
     let (shape, done) = (database.shape(), AtomicBool::new(false));
     let version = |number: u8| vec![number; 1 + usize::from(number) * 22];
