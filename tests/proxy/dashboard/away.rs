@@ -153,7 +153,11 @@ async fn a_phone_keeps_its_rules_away_until_its_address_is_withdrawn_and_nobody_
         [404, 404, 200]
     );
 
-    let renewed = path(&tell(&proxy, "device away parent --new").await?)?;
+    tell(&proxy, "device change parent --rename elder").await?;
+    says(tell(&proxy, "log").await?, "elder");
+    says(tell(&proxy, "log --blocked").await?, AWKWARD);
+
+    let renewed = path(&tell(&proxy, "device away elder --new").await?)?;
     proxy.restart().await?;
     says(from_outside(&renewed, "news").await?, ONE);
     for path in [&own, &of_parent] {

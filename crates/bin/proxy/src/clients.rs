@@ -2,10 +2,12 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::num::NonZeroU64;
+use std::num::NonZeroU32;
 
 use ipnet::IpNet;
 use pdns_recursor::is_public;
+
+use crate::secret::Secret;
 
 /// The sender of a query.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,13 +25,28 @@ impl From<IpAddr> for Client {
     }
 }
 
-/// Stands for a device's name where that would be too large, as in each record of the log.
+/// Stands for a device where its name would be too large, as in each record of the log.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Pass(pub(crate) NonZeroU64);
+pub(crate) struct Pass {
+    secret: NonZeroU32,
+    name: u32,
+}
 
 impl Pass {
-    pub(crate) fn of(name: &str) -> Self {
-        Self(NonZeroU64::MIN | BuildHasherDefault::<DefaultHasher>::new().hash_one(name))
+    pub(crate) fn new(name: &str, secret: Option<Secret>) -> Self {
+        let hash = |text: &str| BuildHasherDefault::<DefaultHasher>::new().hash_one(text) as u32;
+        let secret = secret.map(String::from).unwrap_or_default();
+        let (secret, name) = (NonZeroU32::MIN | hash(&secret), hash(name));
+        Self { secret, name }
+    }
+
+    pub(crate) fn to_bits(self) -> u64 {
+        u64::from(self.name) << 32 | u64::from(self.secret.get())
+    }
+
+    /// How well it fits a device as that is now, which may have been renamed or given a new secret.
+    pub(crate) fn likeness(self, now: Self) -> u8 {
+        2 * u8::from(self.secret == now.secret) + u8::from(self.name == now.name)
     }
 }
 

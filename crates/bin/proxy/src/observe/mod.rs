@@ -85,9 +85,8 @@ impl Observer {
             Event::Traffic(bytes) => _ = metrics.resolver_bytes.inc_by(bytes),
             Event::Lookup(name, kind, outcome, elapsed) => {
                 metrics.record(outcome, kind, elapsed);
-                self.census
-                    .lock()
-                    .count(name, outcome, &ZonedDateTime::now());
+                let now = ZonedDateTime::now();
+                self.census.lock().count(name, outcome, &now);
             }
             event => {
                 match event {

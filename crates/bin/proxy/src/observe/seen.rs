@@ -33,7 +33,7 @@ impl Seen {
     #[inline]
     pub(super) fn note(&self, client: Client) {
         let mark = match (client.pass, client.address) {
-            (Some(pass), _) => pass.0.get(),
+            (Some(pass), _) => pass.to_bits(),
             (None, IpAddr::V4(address)) => address.to_bits().into(),
             (None, IpAddr::V6(address)) => address.to_bits() as u64,
         };

@@ -45,7 +45,7 @@ impl Devices {
             is_configured: device.is_some(),
             own: own.devices.get(name).cloned().unwrap_or_default(),
             lists: device.map(|it| it.lists.clone()).unwrap_or_default(),
-            pass: Pass::of(name),
+            pass: Pass::new(name, own.devices.get(name).and_then(|it| it.secret)),
         };
         let is_other = |name: &&String| configured.iter().all(|it| it.name != **name);
         let others = own.devices.keys().filter(is_other);
@@ -67,7 +67,8 @@ impl Devices {
     #[inline]
     pub(super) fn place_of(&self, client: Client) -> Option<usize> {
         if let Some(pass) = client.pass {
-            return self.all.iter().position(|it| it.pass == pass);
+            let fits = self.all.iter().map(|it| pass.likeness(it.pass)).zip(0..);
+            return fits.max().filter(|it| it.0 > 0).map(|(_, place)| place);
         }
         let found = self
             .prefixes

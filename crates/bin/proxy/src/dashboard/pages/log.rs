@@ -12,7 +12,6 @@ use crate::dashboard::search::{FILTERS, Search};
 use crate::dashboard::view::Page;
 use crate::observe::{Filter, Record, Served, Summary};
 use crate::outcome::{Detour, Exposure, Route};
-use crate::roster::Roster;
 use crate::rules::{Role, check_rulable};
 use crate::text::{capitalized, exact_clock, grouped};
 
@@ -58,12 +57,10 @@ pub(super) fn render(scene: &Scene<'_>) -> Markup {
 }
 
 fn form(scene: &Scene<'_>, search: &Search<'_>) -> Markup {
-    let roster = Roster::new(&scene.rules, scene.observer);
-    let unnamed = Vec::from_iter(roster.unnamed.iter().map(|(it, _)| it.to_string()));
     html! {
         form.row role="search" action=(Page::Log.link([])) {
             (text_box("q", "Search the log", "A name or a device", scene.view.field("q"), false))
-            (device_choice(scene, "From", &unnamed, scene.view.field("device")))
+            (device_choice(scene, "From", &scene.unnamed(), scene.view.field("device")))
             label.field {
                 span { "Show" }
                 select name="show" {

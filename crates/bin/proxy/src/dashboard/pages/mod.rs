@@ -22,6 +22,7 @@ use super::away::Away;
 use super::receipts::Kept;
 use super::view::{Page, View};
 use crate::observe::{Observer, Status};
+use crate::roster::Roster;
 use crate::rules::Ruleset;
 
 /// All that a page is made from.
@@ -35,6 +36,14 @@ pub(super) struct Scene<'a> {
     pub(super) away: Option<&'a Away>,
     /// The action that the address names.
     pub(super) done: Option<Arc<Kept>>,
+}
+
+impl Scene<'_> {
+    /// The addresses that have asked, and belong to no device.
+    fn unnamed(&self) -> Vec<String> {
+        let roster = Roster::new(&self.rules, self.observer);
+        Vec::from_iter(roster.unnamed.iter().map(|(it, _)| it.to_string()))
+    }
 }
 
 pub(super) fn render(scene: &Scene<'_>) -> Response<Bytes> {

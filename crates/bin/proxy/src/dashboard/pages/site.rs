@@ -8,7 +8,6 @@ use super::Scene;
 use super::parts::{device_choice, host, refusal, site_form};
 use crate::dashboard::action::way_back;
 use crate::dashboard::view::Page;
-use crate::roster::Roster;
 use crate::rules::check_rulable;
 use crate::site::{Breadth, looks_like_list, site_of, without_front};
 use crate::text::{host_text, rule_name};
@@ -66,8 +65,7 @@ fn question(scene: &Scene<'_>, name: &Name, is_list: bool, back: &str) -> Markup
         .rules
         .find_device(device)
         .map_or(device, |it| &it.name);
-    let roster = Roster::new(&scene.rules, scene.observer);
-    let mut others = Vec::from_iter(roster.unnamed.iter().map(|(it, _)| it.to_string()));
+    let mut others = scene.unnamed();
     // Were it missing, the choice would fall to every device.
     if !device.is_empty()
         && scene.rules.find_device(device).is_err()
