@@ -1,4 +1,4 @@
-//! How long `nsupdate` takes to add a name to a replicated zone, with all replicas on this machine.
+//! How long `nsupdate` and the commands take on a replicated zone, with all replicas on this machine.
 //!
 //! `cargo bench --bench zone` runs both parts; `-- faults` or `-- size` runs one. It fails if a
 //! figure misses its target. Under `cargo test` it makes a small trial, and judges nothing.
@@ -69,7 +69,7 @@ impl Bench {
             eprintln!("{} sets are still to be signed", unsigned?);
         }
         let signing = started.elapsed().as_secs_f64();
-        let small = Replicas::found(4, &names(SMALL))?.ready().await?;
+        let mut small = Replicas::found(4, &names(SMALL))?.ready().await?;
 
         let mut times = [Vec::new(), Vec::new()];
         for at in 0..2 * self.updates {
@@ -77,14 +77,19 @@ impl Bench {
                 times.push(add(replicas, 4, "new", at)?);
             }
         }
-        let [small, large] = times.map(|times| summary(times).0);
-        println!("\n| names | median, s | over the first |\n|--:|--:|--:|");
-        println!(
-            "| {SMALL} | {small:.2} | |\n| {many} | {large:.2} | {:.2}× |",
-            large / small
-        );
+        let [few, more] = times.map(|times| summary(times).0);
+        self.misses += usize::from(more > MAX_GROWTH * few);
+        println!("\n| seconds | {SMALL} names | {many} | ratio |\n|---|--:|--:|--:|");
+        let row = |what: &str, few: f64, more: f64| {
+            println!("| {what} | {few:.2} | {more:.2} | {:.2}× |", more / few);
+        };
+        row("an update", few, more);
+        for line in ["ds", "status", &format!("query host0.{}", Replicas::ZONE)] {
+            row(line, command(&small, line)?, command(&large, line)?);
+        }
+        let restarts = (restart(&mut small).await?, restart(&mut large).await?);
+        row("a restart", restarts.0, restarts.1);
         println!("\nStarting and signing {many} names took {signing:.0} s.");
-        self.misses += usize::from(large > MAX_GROWTH * small);
         Ok(())
     }
 }
@@ -100,6 +105,19 @@ fn add(replicas: &Replicas, sound: usize, tag: &str, at: usize) -> Result<f64> {
     let (zone, started) = (Replicas::ZONE, Instant::now());
     let lines = format!("zone {zone}\nupdate add host{at}-{tag}.{zone} 300 A 192.0.2.2");
     replicas.update(at % sound, &lines)?;
+    Ok(started.elapsed().as_secs_f64())
+}
+
+fn command(replicas: &Replicas, line: &str) -> Result<f64> {
+    let started = Instant::now();
+    replicas.command(0, &Vec::from_iter(line.split(' ')))?;
+    Ok(started.elapsed().as_secs_f64())
+}
+
+/// The seconds until one member is ready again.
+async fn restart(replicas: &mut Replicas) -> Result<f64> {
+    let started = Instant::now();
+    replicas.members[0].restart().await?;
     Ok(started.elapsed().as_secs_f64())
 }
 

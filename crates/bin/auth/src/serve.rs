@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use pdns_client::Client;
-use pdns_daemon::{Daemon, Starting, Tls, bind, text};
+use pdns_daemon::{Daemon, Starting, Tls, bind};
 use pdns_net::{Limits, Listener, Port};
 use pdns_net::{Rate, RateLimiter};
 
@@ -31,16 +30,7 @@ pub(crate) async fn serve(args: &Args) -> Result<()> {
         "--backend {backend} is also a --listen address; move the authoritative server to another port"
     );
     let trust = flags.trust_unless(&args.pin)?;
-    let tokens = text::tokens(&args.token_file, args.resolver.len())?;
-    let client = |(url, token): (_, Option<String>)| {
-        let builder = Client::builder(url, trust.clone());
-        token
-            .into_iter()
-            .fold(builder, |it, token| it.token(token))
-            .build()
-    };
-    let resolvers = args.resolver.iter().cloned().zip(tokens).map(client);
-    let resolvers = resolvers.collect::<Result<Vec<_>, _>>()?;
+    let resolvers = pdns_daemon::resolvers(&args.resolver, &args.token_file, &trust)?;
     let tls = args.tls.load(flags, "pdns-auth")?;
     if flags.check_config {
         return pdns_daemon::config_is_valid();

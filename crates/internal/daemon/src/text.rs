@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, ErrorKind, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use encoding_rs_io::DecodeReaderBytes;
 use pdns_dns::zonefile::{self, Reader};
@@ -30,21 +30,6 @@ pub fn token(path: &Path) -> Result<String> {
     let token = lines.find(|line| !line.is_empty() && !line.starts_with('#'));
     let token = token.with_context(|| format!("{} holds no token", path.display()))?;
     Ok(token.into())
-}
-
-/// For each of so many resolvers, the token in the file of the same place, if there is one.
-pub fn tokens(paths: &[PathBuf], resolvers: usize) -> Result<Vec<Option<String>>> {
-    ensure!(
-        paths.len() <= resolvers,
-        "each --token-file needs its --resolver"
-    );
-    let token = |place| {
-        paths
-            .get(place)
-            .map(|path: &PathBuf| token(path))
-            .transpose()
-    };
-    (0..resolvers).map(token).collect()
 }
 
 /// Opens a file of at most `limit` bytes. One that is known to be larger is refused unread.

@@ -76,10 +76,13 @@ pub(crate) fn parse_relative(text: &[u8], origin: Option<&Name>) -> Result<Name,
     if text == b"." {
         return Ok(Name::root());
     }
-    let (mut labels, mut label, mut international) = (Vec::new(), Vec::new(), false);
+    let (mut name, mut label, mut international) = (Name::root(), Vec::with_capacity(64), false);
     for character in Unescaped(text) {
         match character.ok_or(NameError::Escape)? {
-            (b'.', false) => labels.push(finish(&take(&mut label), take(&mut international))?),
+            (b'.', false) => {
+                name = append(name, &label, take(&mut international))?;
+                label.clear();
+            }
             (..=b' ' | 0x7f, false) => return Err(NameError::Character),
             (byte, escaped) => {
                 international |= !escaped && !byte.is_ascii();
@@ -87,26 +90,23 @@ pub(crate) fn parse_relative(text: &[u8], origin: Option<&Name>) -> Result<Name,
             }
         }
     }
-    let relative = !label.is_empty() || labels.is_empty();
-    if relative {
-        labels.push(finish(&label, international)?);
+    if label.is_empty() && !text.is_empty() {
+        return Ok(name);
     }
-    let mut name = Name::from_labels(labels);
-    if relative && let Ok(head) = name {
-        name = head.append_name(origin.ok_or(NameError::NoOrigin)?);
-    }
-    name.map_err(|_| NameError::TooLong)
+    let name = append(name, &label, international)?;
+    (name.append_name(origin.ok_or(NameError::NoOrigin)?)).or(Err(NameError::TooLong))
 }
 
-fn finish(label: &[u8], international: bool) -> Result<Label, NameError> {
-    match label {
+fn append(name: Name, label: &[u8], international: bool) -> Result<Name, NameError> {
+    let label = match label {
         [] => Err(NameError::EmptyLabel),
         _ if international => str::from_utf8(label)
             .ok()
             .and_then(|text| Label::from_utf8(text).ok())
             .ok_or(NameError::Character),
-        _ => Label::from_raw_bytes(label).map_err(|_| NameError::TooLong),
-    }
+        _ => Label::from_raw_bytes(label).or(Err(NameError::TooLong)),
+    };
+    name.append_label(label?).or(Err(NameError::TooLong))
 }
 
 /// Each byte of a text, and whether it was escaped; `None` for a broken escape.
@@ -134,14 +134,14 @@ impl Iterator for Unescaped<'_> {
 
 /// Writes a name, with its final dot, in printable ASCII that [`parse_name`] reads back.
 pub fn name_to_text(name: &Name) -> String {
-    let mut text = String::new();
+    let mut text = String::with_capacity(name.len());
     for label in name {
         for &byte in label {
             let _ = match byte {
                 b'.' | b'\\' | b'"' | b';' | b'(' | b')' | b'@' | b'$' => {
                     write!(text, "\\{}", char::from(byte))
                 }
-                b'!'..=b'~' => write!(text, "{}", char::from(byte)),
+                b'!'..=b'~' => text.write_char(byte.into()),
                 _ => write!(text, "\\{byte:03}"),
             };
         }

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use pdns_attestation::Claims;
 use pdns_client::Client;
 use pdns_daemon::values::{self, DAY};
-use pdns_daemon::{Daemon, Flags, text};
+use pdns_daemon::{Daemon, Flags};
 use pdns_dns::domain_of;
 use pdns_https::Endpoint;
 use pdns_recursor::Resolution;
@@ -55,18 +55,8 @@ pub struct Courier {
 impl Courier {
     /// One that has not connected yet.
     pub fn new(args: &HandoverFlags, flags: &Flags) -> Result<Arc<Self>> {
-        let trust = flags.trust()?;
-        let tokens = text::tokens(&args.token_file, args.resolver.len())?;
-        let client = |(url, token): (_, Option<String>)| {
-            let builder = Client::builder(url, trust.clone());
-            token
-                .into_iter()
-                .fold(builder, |it, token| it.token(token))
-                .build()
-        };
-        let resolvers = args.resolver.iter().cloned().zip(tokens).map(client);
         Ok(Arc::new(Self {
-            resolvers: resolvers.collect::<Result<_, _>>()?,
+            resolvers: pdns_daemon::resolvers(&args.resolver, &args.token_file, &flags.trust()?)?,
             names: Mutex::default(),
             interval: args.batch_interval,
         }))

@@ -23,6 +23,7 @@ pub fn suffixes(wire: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// Undoes [`wire`], unless the labels are no name's.
 pub fn name_of(wire: &[u8]) -> Option<Name> {
-    let labels = suffixes(wire).filter_map(|suffix| suffix.get(1..=usize::from(*suffix.first()?)));
-    Name::from_labels(labels).ok()
+    let mut labels =
+        suffixes(wire).filter_map(|suffix| suffix.get(1..=usize::from(*suffix.first()?)));
+    labels.try_fold(Name::root(), Name::append_label).ok()
 }

@@ -12,8 +12,10 @@ mod ruleset;
 mod special;
 
 use std::net::SocketAddr;
+use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -147,7 +149,6 @@ impl Rules {
     /// cannot be read is no error but a trouble, so that the house keeps its DNS.
     pub(crate) fn load(&self, settings: Settings) -> Result<()> {
         self.edit(|rules| {
-            rules.hosts = Hosts::read(&settings.hosts)?.into();
             devices::check(&settings.devices)?;
             rules.configured = settings.devices.into();
             let forwards = &mut rules.forwards;
@@ -155,7 +156,13 @@ impl Rules {
             (rules.choice, rules.blocks_rebinding) = (settings.lists, settings.blocks_rebinding);
             self.read_own(rules);
             let lists = rules.wanted_lists().into_iter();
-            rules.shelf = rules.shelf.stocked(lists, self.state.clone());
+            let stock = || rules.shelf.stocked(lists, self.state.clone());
+            let (hosts, shelf) = thread::scope(|scope| {
+                let hosts = scope.spawn(|| Hosts::read(&settings.hosts));
+                let shelf = stock();
+                (hosts.join().unwrap_or_else(|it| resume_unwind(it)), shelf)
+            });
+            (rules.hosts, rules.shelf) = (hosts?.into(), shelf);
             Ok(())
         })
     }

@@ -3,19 +3,21 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use hickory_proto::dnssec::rdata::DNSSECRData;
 use hickory_proto::op::{Message, OpCode, Query};
 use hickory_proto::rr::rdata::SOA;
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 use hickory_proto::serialize::binary::{BinEncodable, BinEncoder, NameEncoding};
+use indexmap::IndexMap;
 use pdns_dns::message::record_data;
 use pdns_dns::{text::parse_name, zonefile};
 use pdns_wire::codec::Reader;
-use pdns_wire::{Entry, EntryBuilder, Timestamp};
+use pdns_wire::labels::{name_of, suffixes, wire};
+use pdns_wire::{Entry, EntryBuilder, Salt, Timestamp};
+use rayon::prelude::*;
 
 use crate::holdings::Holdings;
-use pdns_wire::labels::{name_of, suffixes, wire};
 
 /// What a browser asks for together, and so what every entry answers.
 pub(crate) const USUAL_TYPES: [RecordType; 3] =
@@ -33,13 +35,16 @@ const LEAST_ENTRY_BYTES: u64 = 21;
 /// Entries compress names and leave large types out, so records may take so many times their room.
 const MAX_SHRINKAGE: u64 = 6;
 const LEAST_BUDGET_BYTES: u64 = 64 << 20;
+/// Entries are built on all cores, so many at a time.
+const OWNERS_AT_ONCE: usize = 4096;
 
 /// The records of all files by owner, in lower-case wire form.
 ///
 /// Each is kept as its type, TTL, length and data: as [`Record`]s they would take ten times more.
 #[derive(Default)]
 pub(crate) struct Zones {
-    owners: HashMap<Box<[u8]>, Vec<u8>>,
+    /// In the files' order, which is that of their memory.
+    owners: IndexMap<Box<[u8]>, Vec<u8>>,
     /// Owners with an SOA, and its records for denials; and owners with NS records alone.
     cuts: HashMap<Box<[u8]>, Option<Vec<Record>>>,
 }
@@ -49,6 +54,13 @@ pub(crate) struct Zones {
 pub(crate) struct Alias {
     pub(crate) chain: Vec<Record>,
     pub(crate) target: Name,
+}
+
+/// What an owner comes to.
+enum Made {
+    Entry(Entry),
+    Outward(Box<(Name, Alias)>),
+    TooLarge,
 }
 
 enum Ending {
@@ -98,32 +110,20 @@ impl Zones {
     /// Inserts every owner into empty holdings, and returns those that need a lookup.
     pub(crate) fn fill(&self, holdings: &Holdings, now: Timestamp) -> Result<HashMap<Name, Alias>> {
         let (mut outward, mut left_out) = (HashMap::new(), 0);
-        for name in self.owners.keys().filter_map(|owner| name_of(owner)) {
-            let (chain, entry) = match self.follow(&name) {
-                (chain, Ending::Outside(target)) => {
-                    outward.insert(name, Alias { chain, target });
-                    continue;
+        let (owners, layout) = (Vec::from_iter(self.owners.keys()), holdings.layout());
+        let make = |owner: &[u8]| Some(self.make(name_of(owner)?, layout.salt(), now));
+        for owners in owners.chunks(OWNERS_AT_ONCE) {
+            let made: Vec<_> = owners.par_iter().filter_map(|it| make(it)).collect();
+            for made in made {
+                match made {
+                    Made::Entry(entry) => ensure!(
+                        holdings.fix(&entry),
+                        "the {} names of --zone do not fit the cache; raise --cache-size",
+                        self.owners.len()
+                    ),
+                    Made::Outward(alias) => outward.extend([*alias]),
+                    Made::TooLarge => left_out += 1,
                 }
-                (chain, Ending::Inside(end, records)) => {
-                    let entry = self.answers(&name, &chain, &end, &records, now);
-                    (chain, entry)
-                }
-                (chain, Ending::Loop) => (chain, Entry::builder(&name, now)),
-            };
-            let own_alias = Vec::from_iter(chain.into_iter().take_while(|it| it.name == name));
-            let entry = match own_alias.is_empty() {
-                true => entry,
-                false => entry.response(&response(&name, RecordType::CNAME, own_alias, Vec::new())),
-            };
-            let Ok(entry) = entry.lasting().build(holdings.layout().salt()) else {
-                left_out += 1;
-                continue;
-            };
-            if !holdings.fix(&entry) {
-                bail!(
-                    "the {} names of --zone do not fit the cache; raise --cache-size",
-                    self.owners.len()
-                );
             }
         }
         if left_out > 0 {
@@ -134,6 +134,25 @@ impl Zones {
             );
         }
         Ok(outward)
+    }
+
+    fn make(&self, name: Name, salt: &Salt, now: Timestamp) -> Made {
+        let (chain, entry) = match self.follow(&name) {
+            (chain, Ending::Outside(target)) => {
+                return Made::Outward(Box::new((name, Alias { chain, target })));
+            }
+            (chain, Ending::Inside(end, records)) => {
+                let entry = self.answers(&name, &chain, &end, &records, now);
+                (chain, entry)
+            }
+            (chain, Ending::Loop) => (chain, Entry::builder(&name, now)),
+        };
+        let own_alias = Vec::from_iter(chain.into_iter().take_while(|it| it.name == name));
+        let entry = match own_alias.is_empty() {
+            true => entry,
+            false => entry.response(&response(&name, RecordType::CNAME, own_alias, Vec::new())),
+        };
+        (entry.lasting().build(salt)).map_or(Made::TooLarge, Made::Entry)
     }
 
     /// Returns the bytes that the record takes.
@@ -148,6 +167,7 @@ impl Zones {
         }
         let packed = self.owners.entry(owner).or_default();
         let before = packed.len();
+        packed.reserve(8 + data.len());
         packed.extend(u16::from(kind).to_be_bytes());
         packed.extend(record.ttl.to_be_bytes());
         packed.extend(u16::try_from(data.len())?.to_be_bytes());

@@ -2,8 +2,7 @@
 
 mod dialects;
 
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io::Read;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -11,6 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use hickory_proto::rr::rdata::{CNAME, PTR};
 use hickory_proto::rr::{Name, RData, RecordType};
+use indexmap::map::Entry;
+use indexmap::{IndexMap, IndexSet};
 use pdns_dns::text::{name_to_text, parse_name};
 use pdns_lists::Remarks;
 use pdns_lists::lines::{each_line, in_file};
@@ -26,11 +27,12 @@ const MAX_NAMES: usize = 1_800_000;
 #[derive(Default)]
 pub(super) struct Hosts {
     /// Keyed by text, which is a third the size of a `Name`: people pass block lists here too.
-    names: HashMap<Box<str>, Host>,
+    /// This kind of map grows without hashing its keys again.
+    names: IndexMap<Box<str>, Host>,
     /// Each address's first name.
     reverse: HashMap<IpAddr, Box<str>>,
     /// The names above those that lead somewhere. They exist, though with no records of their own.
-    parents: HashSet<Box<str>>,
+    parents: IndexSet<Box<str>>,
     has_prefixes: bool,
     files: Vec<PathBuf>,
 }
