@@ -84,7 +84,7 @@ async fn main() -> Result<()> {
 /// Enough for some slots to reach their last plane, so that an answer reads all of memory.
 fn filler() -> Result<String> {
     let (mut zone, text) = (String::from("$ORIGIN example.\n$TTL 1d\n"), "x".repeat(240));
-    for record in 0..100_000 {
+    for record in 0..50_000 {
         writeln!(zone, "f{record} TXT {text}")?;
     }
     Ok(zone)
