@@ -9,6 +9,7 @@ use crate::batch::Batch;
 use crate::card::{Buffer, Card, cube, grid};
 use crate::kernels::points::{SLOT_WORDS, store};
 use crate::kernels::scan::{clear, scan, touch};
+use crate::kernels::tiles::{self, TensorCores, scan_tiles};
 use crate::kernels::{FIELDS, PARTS, POINTS};
 use crate::plan::Plan;
 use crate::tables::Tables;
@@ -21,6 +22,7 @@ pub(crate) struct Matrix {
     pub(crate) slabs: Vec<Slab>,
     /// The scan of one slab.
     pub(crate) sums: Buffer<[i32; 4]>,
+    has_tensor_cores: bool,
 }
 
 /// Its column c is field c / `words` of word c % `words`.
@@ -59,6 +61,7 @@ impl Matrix {
         Ok(Self {
             slabs: plan.slabs().map(slab).collect::<Result<_, Fault>>()?,
             sums: card.reserve(plan.sums())?,
+            has_tensor_cores: TensorCores::are_on(&card.client),
         })
     }
 
@@ -130,6 +133,20 @@ impl Matrix {
         slab: &Slab,
         selections: &Buffer<[i32; 2]>,
     ) {
+        if self.has_tensor_cores && batch.queries > 1 {
+            return scan_tiles::launch::<TensorCores, R>(
+                &batch.card.client,
+                grid(batch.queries.div_ceil(tiles::QUERIES), POINTS, 1),
+                CubeDim::new_1d(tiles::UNITS as u32),
+                slab.memory.all(),
+                selections.all(),
+                batch.tables.byte_weights.all(),
+                self.sums.all(),
+                slab.words,
+                batch.queries,
+                batch.plan.rows(),
+            );
+        }
         // A lone query keeps few registers, and so many reads under way. Four share each residue.
         let (each, groups) = if batch.queries == 1 { (1, 1) } else { (4, 2) };
         let lanes = self.slabs[0].words.min(SCAN_UNITS / groups);

@@ -20,6 +20,8 @@ pub(crate) struct Tables {
     pub(crate) modular_roots: Buffer<[i32; 4]>,
     /// For each part and either half of the coefficients, a [`ratio`].
     pub(crate) weights: Buffer<[i32; 2]>,
+    /// For each part, a [`factor`] for each byte of a residue. The last is 255 if that is negative.
+    pub(crate) byte_weights: Buffer<[i32; 4]>,
 }
 
 impl Tables {
@@ -32,13 +34,15 @@ impl Tables {
             .chain([FOLD_MASK, FOLD_BODY])
             .flat_map(windows);
 
-        let (mut modular, mut weights) = (Vec::new(), Vec::new());
+        let (mut modular, mut weights, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
         let [first, second] = NARROW_PRIMES.map(i64::from);
         for (prime, other) in [(first, second), (second, first)] {
             let finest = modular_root(prime);
             let root = |angle: usize| power(finest, angle as i64, prime);
             let unscale = power(DEGREE as i64 * other % prime, prime - 2, prime);
+            let sign = prime - (1 << 24) * power(255, prime - 2, prime) % prime;
             for angle in [TURN / 4, 3 * TURN / 4] {
+                bytes.extend([1, 1 << 8, 1 << 16, sign].map(|byte| factor(byte, prime)));
                 modular.extend(twiddles(angle).map(|angle| factor(root(angle), prime)));
                 weights.extend([1, root(TURN - angle)].map(|half| ratio(unscale * half, prime)));
             }
@@ -48,6 +52,7 @@ impl Tables {
             windows: card.upload(&Vec::from_iter(windows)),
             modular_roots: card.upload(&modular),
             weights: card.upload(&weights),
+            byte_weights: card.upload(&bytes),
         }
     }
 

@@ -32,6 +32,19 @@ pub(crate) enum Backend {
     Vulkan(Card<WgpuRuntime>),
 }
 
+/// Works on the device at hand. A closure cannot be generic over the backend.
+#[cfg(test)]
+macro_rules! with_card {
+    (|$card:ident| $work:expr) => {
+        match &$crate::Device::find($crate::Wanted::Any).unwrap().0 {
+            $crate::device::Backend::Cuda($card) => $work,
+            $crate::device::Backend::Vulkan($card) => $work,
+        }
+    };
+}
+#[cfg(test)]
+pub(crate) use with_card;
+
 impl Device {
     /// Opens CUDA's first card, or else Vulkan's best. Later calls give the first one's result.
     pub fn find(wanted: Wanted) -> Result<&'static Self, Fault> {

@@ -9,18 +9,7 @@ use pdns_pir::suite::noise::assert_margins;
 use pdns_pir::suite::{User, content};
 
 use super::*;
-use crate::device::{Backend, vulkan};
-use crate::{Device, Wanted};
-
-/// A closure cannot be generic over the backend.
-macro_rules! with_card {
-    (|$card:ident| $work:expr) => {
-        match &Device::find(Wanted::Any).unwrap().0 {
-            Backend::Cuda($card) => $work,
-            Backend::Vulkan($card) => $work,
-        }
-    };
-}
+use crate::device::{vulkan, with_card};
 
 fn on<R: Runtime>(card: &Card<R>) -> impl Fn(Shape) -> Gpu<R> {
     |shape| Gpu::new(card, card.plan(shape, 0).unwrap()).unwrap()

@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 use pdns_pir::engine::scheme::DEGREE;
 
 use super::transform::{Number, transform};
-use super::{Complex, HELD, LENGTH, own, two};
+use super::{Complex, HELD, LENGTH, own, read, two};
 
 /// The spectra in a key's row, and in a selector's.
 pub(crate) const KEY_WIDTH: usize = 3;
@@ -94,7 +94,7 @@ impl Sums {
         let width = comptime!(self.width);
         #[unroll]
         for at in 0..width * HELD {
-            let factor = rows[row * width * LENGTH + own(at)];
+            let factor = read(rows, row * width * LENGTH + own(at));
             self.spectra[at] += f64::times(digit[at % HELD], factor);
         }
     }

@@ -8,6 +8,7 @@ pub(crate) mod expand;
 pub(crate) mod fold;
 pub(crate) mod points;
 pub(crate) mod scan;
+pub(crate) mod tiles;
 mod transform;
 
 use cubecl::prelude::*;
@@ -31,6 +32,14 @@ pub(crate) type Complex = Two<f64>;
 #[cube]
 fn own(held: usize) -> usize {
     held * UNITS + UNIT_POS as usize
+}
+
+/// An element, or the last one. Indexing would also choose between it and zero, and so wait for it.
+#[cube]
+#[expect(unsafe_code)]
+fn read<E: CubePrimitive>(array: &Array<E>, at: usize) -> E {
+    // SAFETY: the index is below the length, since no buffer is empty.
+    unsafe { *array.index_unchecked(at.min(array.len() - 1)) }
 }
 
 #[cube]

@@ -6,7 +6,7 @@ use pdns_pir::engine::scheme::{DEGREE, NARROW_PRIMES, PLAIN_BITS, PLANES};
 use super::expand::CIPHERTEXT;
 use super::fold::{COLUMN, Level};
 use super::transform::{Number, low_product, transform};
-use super::{FIELDS, Four, HELD, LENGTH, PARTS, POINTS, Two, own, two};
+use super::{FIELDS, Four, HELD, LENGTH, PARTS, POINTS, Two, own, read, two};
 
 /// A word holds three residues, each in two's complement.
 pub(super) const FIELD_BITS: u32 = u64::BITS / FIELDS as u32;
@@ -145,7 +145,7 @@ pub(crate) fn interpolate(
         #[unroll]
         for held in 0..HELD {
             let point = query * POINTS + part * LENGTH + own(held);
-            values[held] = sums[point * CUBE_COUNT_X as usize + column];
+            values[held] = read(sums, point * CUBE_COUNT_X as usize + column);
         }
         transform(&mut values, &mut shared, roots, part * 2 * LENGTH, true);
         #[unroll]

@@ -3,12 +3,12 @@
 use cubecl::prelude::*;
 
 use super::points::{FIELD_BITS, reduce};
-use super::{FIELDS, Four, LENGTH, POINTS, Two, UNITS};
+use super::{FIELDS, Four, LENGTH, POINTS, Two, UNITS, read};
 
 /// Rows whose words a unit asks for at once. A slab's rows are a multiple of it.
 pub(crate) const ROWS_AT_ONCE: usize = 4;
 /// The rows of the largest parameter set.
-const MOST_ROWS: usize = 256;
+pub(super) const MOST_ROWS: usize = 256;
 
 /// Sums each column over its rows times the rows' ciphertexts, which is exact in an `f64`.
 ///
@@ -44,14 +44,14 @@ pub(crate) fn scan(
             sums[at] = Two::<f64>::new(0.0f64);
         }
         for block in range_stepped(0usize, rows, ROWS_AT_ONCE) {
-            let mut read = Array::<Two<u64>>::new(ROWS_AT_ONCE);
+            let mut both = Array::<Two<u64>>::new(ROWS_AT_ONCE);
             #[unroll]
             for row in 0..ROWS_AT_ONCE {
-                read[row] = slab[(point * rows + block + row) * words + word];
+                both[row] = read(slab, (point * rows + block + row) * words + word);
             }
             #[unroll]
             for row in 0..ROWS_AT_ONCE {
-                let residues = unpack(read[row]);
+                let residues = unpack(both[row]);
                 #[unroll]
                 for query in 0..each {
                     let selection = shared[(group + query) * rows + block + row];
@@ -84,11 +84,16 @@ fn unpack(words: Two<u64>) -> Array<f64> {
     let mut residues = Array::<f64>::new(comptime!(FIELDS * 2));
     #[unroll]
     for at in 0..FIELDS * 2 {
-        let low = (words[at % 2] >> comptime!((at / 2) as u64 * u64::from(FIELD_BITS))) as u32;
-        let spare = comptime!(32 - FIELD_BITS);
-        residues[at] = f64::cast_from((low << spare) as i32 >> spare as i32);
+        residues[at] = f64::cast_from(residue(words[at % 2], comptime!(at / 2)));
     }
     residues
+}
+
+#[cube]
+pub(super) fn residue(word: u64, #[comptime] field: usize) -> i32 {
+    let low = (word >> comptime!(field as u64 * u64::from(FIELD_BITS))) as u32;
+    let spare = comptime!(32 - FIELD_BITS);
+    (low << spare) as i32 >> spare as i32
 }
 
 /// Empties a slab. The grid is points.

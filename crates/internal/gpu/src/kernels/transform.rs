@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::{HELD, LENGTH};
+use super::{HELD, LENGTH, read};
 
 /// Passes of radix four.
 const PASSES: usize = LENGTH.ilog2() as usize / 2;
@@ -62,8 +62,11 @@ pub(super) fn transform<E: Number, N: Size, W: Size>(
         let (span, block) = (1usize << bits, unit >> bits);
         let first = unit + block * span * (HELD - 1);
         let node = (1usize << (2 * pass)) + block;
-        let root = roots[table + node];
-        let (left, right) = (roots[table + 2 * node], roots[table + 2 * node + 1]);
+        let root = read(roots, table + node);
+        let (left, right) = (
+            read(roots, table + 2 * node),
+            read(roots, table + 2 * node + 1),
+        );
         if step > 0 {
             sync_cube();
             #[unroll]
