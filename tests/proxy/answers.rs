@@ -134,7 +134,7 @@ async fn what_is_no_ordinary_query_gets_its_error() -> Result<()> {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_name_whose_signatures_found_no_room_is_a_miss_only_for_a_client_that_wants_them()
 -> Result<()> {
-    // About half of these signatures fit a cache of 1 MiB.
+    // About half of these signatures fit a cache of 1 MiB: those that come first.
     let signature = format!(
         "RRSIG A 8 3 60 20400101000000 20200101000000 1 clinic.example. {}",
         "A".repeat(800)
@@ -147,7 +147,7 @@ async fn a_name_whose_signatures_found_no_room_is_a_miss_only_for_a_client_that_
     let world = World::new(plan().serve()?, &[], &[&zone]).await?;
     let proxy = world.proxy(&[]).await?;
     world.take_queries();
-    for host in (0..30).map(host) {
+    for host in (0..3000).step_by(100).map(host) {
         assert_eq!(look_up(&proxy, &host).await?, ONE);
         assert!(!world.take_heard().contains(&host));
         for _ in 0..2 {
