@@ -57,7 +57,9 @@ async fn a_name_is_learned_from_unbound_only_once_three_clients_have_asked() {
     })
     .await;
     assert!(!hits(&client, "pair.shop.plain").await);
-    assert_eq!(server.metric("pdns_learned_names").await.unwrap(), 1.0);
+    let learned = async || server.metric("pdns_learned_names").await.unwrap();
+    until("the gauge has caught up", async || learned().await > 0.0).await;
+    assert_eq!(learned().await, 1.0);
     assert!(!server.log().contains("127.0.0.7"));
 }
 
